@@ -1,0 +1,88 @@
+"""Score weights through `thyroid_us.analyze`: the figures of the model cards.
+
+python benchmarks/accuracy.py DATA [--split validation] [--segmentation RUN]
+"""
+
+import argparse
+import csv
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import thyroid_us
+from thyroid_us.datasets.data_list import DataList
+from thyroid_us.evaluation.scores import box_dice, describe, dice, score_picture, summarise
+from thyroid_us.reading import read_frame, read_label
+from thyroid_us.results import Box, Tissue
+
+DATA_LIST = Path(__file__).parents[1] / "data_lists/ddti_tg3k.json"
+
+
+def truth_of(item, shape):
+    return read_label(Path(item["label"]), item["label_format"], Path(item["image"]), shape)
+
+
+def held_out(items, analyze):
+    for item, image in zip(items, analyze([item["image"] for item in items]), strict=True):
+        mask, boxes = image.mask, [nodule.box for nodule in image.nodules]
+        for name, value in score_picture(mask, boxes, truth_of(item, mask.shape), item["outlined"]).items():
+            yield f"{item['centre']} {name}", item["patient"], value
+        if item["centre"] == "ddti":
+            share = float((mask == Tissue.GLAND).mean())
+            yield "ddti gland_share", item["patient"], share
+            yield "ddti gland_drawn", item["patient"], float(share > 0.005)
+
+
+def drawn_nodules(items, analyze):
+    """Darken an ellipse in each healthy gland that has room: simpler than what training draws."""
+    random, drawn = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as folder:
+        for item in items:
+            grey = read_frame(Path(item["image"])).pixels
+            grey = grey if grey.ndim == 2 else grey[..., 0]
+            depth = cv2.distanceTransform(truth_of(item, grey.shape), cv2.DIST_L2, 5)
+            if depth.max() < 8:
+                continue
+            y, x = np.unravel_index(depth.argmax(), depth.shape)
+            axes = [round(depth.max() * random.uniform(*share)) for share in ((0.6, 0.9), (0.5, 0.75))]
+            blob = cv2.ellipse(np.zeros(grey.shape), (int(x), int(y)), axes, 0, 0, 360, 1, -1)
+            darker = grey * (1 - random.uniform(0.4, 0.65) * cv2.GaussianBlur(blob, (0, 0), 1))
+            cv2.imwrite(f"{folder}/{len(drawn)}.png", darker.astype(np.uint8))
+            drawn.append((item["patient"], blob > 0))
+        for (patient, blob), image in zip(drawn, analyze([folder]), strict=True):
+            yield "tg3k drawn_found", patient, float(dice(image.mask == Tissue.NODULE, blob) > 0.5)
+
+
+def other_scanners(folder, analyze):
+    with (folder / "boxes.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    for row, image in zip(rows, analyze([folder / "JPEGImages" / row["image"] for row in rows]), strict=True):
+        true = Box(*(int(row[corner]) for corner in ("xmin", "ymin", "xmax", "ymax")))
+        found = [nodule.box for nodule in image.nodules]
+        yield "tn5000 box_dice", row["image"], box_dice(found, [true], (image.rows, image.columns))
+
+
+def measure(data, split="test", **models):
+    def analyze(paths):
+        return thyroid_us.analyze(paths, **models).images
+
+    items = DataList(data, DATA_LIST).labelled(split)
+    rows = [*held_out(items, analyze), *drawn_nodules([i for i in items if i["centre"] == "tg3k"], analyze)]
+    if split == "test":  # TN5000 takes no part in any choice
+        rows += other_scanners(data / "tn5000", analyze)
+    values = defaultdict(list)
+    for name, patient, value in rows:
+        values[name].append((patient, value))
+    return {name: summarise(pairs) for name, pairs in values.items()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds ddti/, tg3k/ and tn5000/")
+    parser.add_argument("--split", default="test", choices=["validation", "test"])
+    parser.add_argument("--segmentation", type=Path)
+    for score in measure(**vars(parser.parse_args())).items():
+        print(describe(*score))

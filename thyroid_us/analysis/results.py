@@ -1,0 +1,48 @@
+"""Turn a pipeline's findings into the results that users see."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from thyroid_us.analysis.tracking import NoduleTracker
+from thyroid_us.bundles.folders import WEIGHTS, read_metadata
+from thyroid_us.reading import Frame
+from thyroid_us.results import ImageResult
+from thyroid_us.transforms import Findings
+
+
+class ResultBuilder:
+    """``classes`` are those that the weights were taught."""
+
+    def __init__(self, classes: Sequence[str]):
+        self._knows_nodules = "nodule" in classes
+        self._source: str | None = None
+
+    def __call__(self, source: str, frame: Frame, findings: Findings) -> ImageResult:
+        if source != self._source:
+            self._source, self._tracker = source, NoduleTracker()
+        doubts = [] if frame.panes else ["No scan area was found."]
+        if not self._knows_nodules:
+            doubts.append("These weights were not taught nodules.")
+        return ImageResult(
+            source=source,
+            study=frame.study,
+            series=frame.series,
+            frame=frame.index,
+            assessed=not doubts,
+            rows=frame.shape[0],
+            columns=frame.shape[1],
+            regions=frame.regions,
+            nodules=self._tracker.follow(frame.index, findings.nodules),
+            warnings=frame.warnings + doubts,
+            mask_png=cv2.imencode(".png", findings.mask)[1].tobytes(),
+        )
+
+
+def describe_model(root: Path) -> dict[str, Any]:
+    metadata = read_metadata(root)
+    described = {key: metadata[key] for key in ("name", "version", "classes", "data_source")}
+    return {**described, "weights_sha256": hashlib.sha256((root / WEIGHTS).read_bytes()).hexdigest()}

@@ -1,0 +1,51 @@
+"""The Python entry point."""
+
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+
+from tqdm import tqdm
+
+from thyroid_us.analysis.analyzer import Analyzer
+from thyroid_us.reading import find_sources, stream_frames
+from thyroid_us.reporting.writer import ReportWriter
+from thyroid_us.results import Report, Skipped
+
+AnyPath = str | os.PathLike[str]
+
+
+def analyze(
+    paths: AnyPath | Iterable[AnyPath],
+    output: AnyPath | None = None,
+    *,
+    device: str | None = None,
+    segmentation: AnyPath | None = None,
+    overwrite: bool = False,
+) -> Report:
+    """Analyse every B-mode frame in the given files and folders.
+
+    Args:
+        output: a folder for the report and masks. Without it nothing is written.
+        device: a torch device; by default CUDA when present.
+        segmentation: a training run to use in place of the shipped weights.
+        overwrite: replace a report that ``output`` already holds.
+
+    Raises:
+        UsageError: for a wrong call. A file that cannot be read is listed in ``skipped`` instead.
+    """
+    inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    folder = None if output is None else Path(output)
+    sources = find_sources(inputs, leave_out=folder)
+    analyzer = Analyzer(None if segmentation is None else Path(segmentation), device)
+    report = Report(analyzer.models)
+    with ReportWriter(folder, report, overwrite) if folder else nullcontext() as writer:
+        for found in stream_frames(tqdm(sources, unit="file", disable=None, delay=2, leave=False)):
+            if isinstance(found, Skipped):
+                report.skipped.append(found)
+                continue
+            source, frame = found
+            report.images.append(analyzer(source, frame))
+            if writer:
+                writer.add(report.images[-1], frame)
+    return report

@@ -1,0 +1,1 @@
+"""Find bundles, load their configs and weights, and guard their settings."""

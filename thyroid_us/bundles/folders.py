@@ -1,0 +1,37 @@
+"""Where bundles are, and what they say of themselves. Imports nothing heavy."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from thyroid_us.errors import UsageError
+
+SEGMENTATION = "thyroid_segmentation"
+METADATA_FORMAT = 1
+WEIGHTS = Path("models/model.pt")
+
+
+def shipped_bundles() -> dict[str, Path]:
+    package = Path(__file__).resolve().parents[1]
+    # A wheel holds the bundles inside the package; a checkout, beside it.
+    root = package / "shipped" if (package / "shipped").is_dir() else package.parent / "bundles"
+    return {name: root / name for name in (SEGMENTATION,)}
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid JSON ({error})") from error
+
+
+def read_metadata(root: str | Path) -> dict[str, Any]:
+    path = Path(str(root), "configs/metadata.json")
+    if not path.is_file():
+        raise UsageError(f"{root}: not a bundle or a training run, since it lacks configs/metadata.json")
+    metadata: dict[str, Any] = read_json(path)
+    if metadata.get("format") != METADATA_FORMAT:
+        raise UsageError(f"{path}: has format {metadata.get('format')}; this release reads {METADATA_FORMAT}")
+    return metadata

@@ -1,0 +1,35 @@
+"""A bundle's inference config, as callable parts. Everything that predicts goes through it."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser
+
+from thyroid_us.bundles.folders import read_json, read_metadata
+from thyroid_us.errors import user_mistake
+
+
+class Pipeline:
+    """``overrides`` replace settings of ``configs/inference.json``. Parts are built on first use."""
+
+    def __init__(self, root: str | Path, **overrides: Any):
+        self.root = Path(str(root))
+        self.metadata = read_metadata(self.root)
+        config = read_json(self.root / "configs/inference.json")
+        self._parser = ConfigParser({**config, "bundle_root": str(self.root.resolve()), **overrides})
+
+    def __getitem__(self, id: str) -> Any:
+        try:
+            return self._parser.get_parsed_content(id)
+        except RuntimeError as error:
+            raise user_mistake(error) or error from None
+
+    def predict(self, sample: dict[str, Any]) -> dict[str, Any]:
+        """Preprocess, and add the network's answer as ``pred``."""
+        sample = self["preprocessing"](sample)
+        with torch.no_grad():
+            return {**sample, "pred": self["inferer"](sample["image"].to(self["device"]), self["network"])}
+
+    def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
+        return dict(self["postprocessing"](self.predict(sample)))

@@ -1,0 +1,49 @@
+"""Store and load a bundle's plain state dict."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from thyroid_us.bundles.folders import WEIGHTS
+from thyroid_us.errors import UsageError
+from thyroid_us.storage import replacing
+
+
+def load_weights(network: nn.Module, root: str | Path, device: str | torch.device) -> nn.Module:
+    """Load strictly: a network with any untrained part must never be used."""
+    path = Path(str(root)) / WEIGHTS
+    if not path.is_file():
+        raise UsageError(f"{path}: the weights are missing")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise UsageError(f"{path}: the weights are damaged, or not a plain state dict") from error
+    try:
+        network.load_state_dict(state)
+    except (RuntimeError, TypeError) as error:
+        raise UsageError(f"{path}: the weights do not match the network. {str(error)[:300]}") from error
+    return on_device(network, device).eval()
+
+
+def save_weights(network: nn.Module, root: Path) -> None:
+    """Kernels are stored in fp16. Vectors stay fp32: they are small, and variances may not fit."""
+    state = {
+        name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
+        for name, tensor in network.state_dict().items()
+    }
+    with replacing(root / WEIGHTS) as file:
+        torch.save(state, file)
+
+
+def on_device(network: nn.Module, device: str | torch.device) -> nn.Module:
+    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise UsageError(f"device {name!r} is not available: {str(error).splitlines()[0]}") from error

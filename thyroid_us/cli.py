@@ -1,0 +1,105 @@
+"""The ``thyroid-us`` command. Each subcommand imports what it needs, so that help is instant."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from thyroid_us.errors import UsageError
+
+if TYPE_CHECKING:
+    from thyroid_us.results import Skipped
+
+app = typer.Typer(
+    help="Thyroid ultrasound analysis. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier call wrote there.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of the random choices.")]
+
+
+@app.command()
+def analyze(
+    paths: Annotated[list[Path], typer.Argument(help="DICOM, PNG or JPEG files, or folders of them.")],
+    output: Annotated[Path, typer.Option(help="Folder for the report and masks.")],
+    device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, ... Default: CUDA when present.")] = None,
+    segmentation: Annotated[Path | None, typer.Option(help="A training run to use, not the shipped weights.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Outline gland and nodules, and write a report."""
+    from thyroid_us import api
+    from thyroid_us.reporting.writer import summary_line
+
+    with _wrong_calls():
+        report = api.analyze(paths, output, device=device, segmentation=segmentation, overwrite=overwrite)
+    typer.echo(summary_line(report, output))
+    _finish(skipped for skipped in report.skipped if skipped.unreadable)
+
+
+@app.command("import")
+def import_(
+    sources: Annotated[list[Path], typer.Argument(help="Folders of DDTI or TG3K.")],
+    output: Annotated[Path, typer.Option(help="The data list to write.")],
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a data list, split by patient."""
+    from thyroid_us.datasets.data_list import write_data_list
+    from thyroid_us.datasets.importing import import_sources
+
+    with _wrong_calls():
+        if output.exists() and not overwrite:
+            raise UsageError(f"{output}: already exists; pass --overwrite to replace it")
+        imported = import_sources(sources, seed)
+        write_data_list(output, imported.splits)
+    for split, items in imported.splits.items():
+        typer.echo(f"{split}: {len(items)} images of {len({item['patient'] for item in items})} patients")
+    for patients in imported.sharing_pictures:
+        typer.echo(f"Kept together, since they share a picture: {', '.join(patients)}")
+    typer.echo(f"Train with: --dataset_dir {imported.root} --data_list {output}")
+    _finish(imported.left_out)
+
+
+@app.command()
+def phantoms(
+    output: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    patients: Annotated[int, typer.Option(min=1, help="Each gets one study of three stills.")] = 40,
+    seed: Seed = 0,
+) -> None:
+    """Generate DICOM studies with known outlines, for trying things out. They show nothing about accuracy."""
+    from thyroid_us.datasets.phantom_studies import write_phantoms
+
+    with _wrong_calls():
+        write_phantoms(output, patients, seed)
+    typer.echo(f"Studies are in {output / 'studies'}. Train with: --dataset_dir {output}")
+
+
+@app.command()
+def bundles() -> None:
+    """Print each bundle's folder."""
+    from thyroid_us.bundles.folders import shipped_bundles
+
+    for folder in shipped_bundles().values():
+        typer.echo(folder)
+
+
+@contextmanager
+def _wrong_calls() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2) from error
+
+
+def _finish(left_out: Iterable["Skipped"]) -> None:
+    unreadable = False
+    for skipped in left_out:
+        typer.echo(f"Left out {skipped.source}: {skipped.reason}", err=True)
+        unreadable |= skipped.unreadable
+    raise typer.Exit(int(unreadable))

@@ -1,0 +1,1 @@
+"""Data lists, the importers that write them, and phantoms."""

@@ -1,0 +1,105 @@
+"""Read and check Decathlon-style data lists."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from thyroid_us.bundles.folders import read_json
+from thyroid_us.errors import UsageError
+from thyroid_us.reading.labels import LABEL_FORMATS
+from thyroid_us.results import Tissue
+from thyroid_us.storage import write_text
+
+LIST_FORMAT = 1
+SPLITS = ("training", "validation", "test")
+DEFAULT_NAME = "data_list.json"
+CLASSES = ("gland", "nodule")
+
+Item = dict[str, Any]
+
+
+class DataList:
+    """A list's items with their files resolved. Empty without ``dataset_dir``, so configs can be inspected."""
+
+    def __init__(self, dataset_dir: str | None, path: str | None = None):
+        self.root = Path(str(dataset_dir))
+        self.path = Path(str(path)) if path else self.root / DEFAULT_NAME
+        self._splits = None if dataset_dir is None else self._read()
+
+    def items(self, split: str) -> list[Item]:
+        if self._splits is None:
+            return []
+        if split not in SPLITS:
+            raise UsageError(f"split must be one of {', '.join(SPLITS)}; got {split!r}")
+        if not self._splits[split]:
+            raise UsageError(f"{self.path}: the {split} list is empty")
+        return [self._resolve(item) for item in self._splits[split]]
+
+    def labelled(self, split: str) -> list[Item]:
+        """The items with outlines. An unlabelled picture is never taken for a nodule-free one."""
+        items = [item for item in self.items(split) if item["outlined"]]
+        if self._splits is not None and not items:
+            raise UsageError(f"{self.path}: no {split} item has a label")
+        return items
+
+    def classes(self) -> list[str]:
+        outlined = {name for item in self.labelled("training") for name in item["outlined"]}
+        return [name for name in CLASSES if name in outlined]
+
+    def describe(self) -> dict[str, Any]:
+        counts = {}
+        for split in SPLITS[:2]:
+            items = self.labelled(split)
+            counts[split] = {"images": len(items), "patients": len({item["patient"] for item in items})}
+        return {"list": self.path.name, "sha256": hashlib.sha256(self.path.read_bytes()).hexdigest(), **counts}
+
+    def _read(self) -> dict[str, list[Item]]:
+        if not self.root.is_dir():
+            raise UsageError(f"{self.root}: no such folder")
+        if not self.path.is_file():
+            raise UsageError(
+                f"{self.path}: no such data list; write one with `thyroid-us import`, then pass --data_list"
+            )
+        content = read_json(self.path)
+        if not isinstance(content, dict) or content.get("format", LIST_FORMAT) != LIST_FORMAT:
+            raise UsageError(f"{self.path}: not a data list of format {LIST_FORMAT}")
+        splits = {split: content.get(split) or [] for split in SPLITS}
+        for split, items in splits.items():
+            for number, item in enumerate(items, start=1):
+                if not isinstance(item, dict) or any(item.get(key) in (None, "") for key in ("image", "patient")):
+                    raise UsageError(f'{self.path}: {split} item {number} needs "image" and "patient"')
+        patients = {split: {str(item["patient"]) for item in items} for split, items in splits.items()}
+        for one, other in combinations(SPLITS, 2):
+            if shared := patients[one] & patients[other]:
+                raise UsageError(f"{self.path}: patient {min(shared)} is in both {one} and {other}")
+        return splits
+
+    def _resolve(self, item: Item) -> Item:
+        item = {key: value for key, value in item.items() if value is not None}
+        resolved = {"label_format": "classes", **item, "source": item["image"], "patient": str(item["patient"])}
+        for key in {"image", "label"} & item.keys():
+            resolved[key] = str(self.root / item[key])
+            if not Path(resolved[key]).is_file():
+                raise UsageError(f"{self.path}: {item[key]} is missing from {self.root}")
+        if resolved["label_format"] not in LABEL_FORMATS:
+            raise UsageError(f"{self.path}: label_format of {item['image']} must be one of {LABEL_FORMATS}")
+        holds = {"classes": CLASSES, "gland": ["gland"]}.get(resolved["label_format"], ["nodule"])
+        drawn = item.get("outlined", holds) if "label" in item else []
+        return {**resolved, "outlined": [self._class_name(name, item) for name in drawn]}
+
+    def _class_name(self, name: str | int, item: Item) -> str:
+        for tissue in (Tissue.GLAND, Tissue.NODULE):
+            if str(name).upper() in (tissue.name, str(tissue.value)):
+                return tissue.name.lower()
+        raise UsageError(f"{self.path}: {item['image']} lists {name!r} as outlined; the classes are {CLASSES}")
+
+
+def write_data_list(path: Path, splits: Mapping[str, Sequence[Item]]) -> None:
+    """One item a line, so that lists can be read and compared."""
+    parts = [f'"format": {LIST_FORMAT}']
+    for split in SPLITS:
+        parts.append(f'"{split}": [' + ",".join(f"\n  {json.dumps(item)}" for item in splits[split]) + "\n]")
+    write_text(path, "{\n" + ",\n".join(parts) + "\n}\n")

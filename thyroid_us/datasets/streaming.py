@@ -1,0 +1,35 @@
+"""The frames that a bundle's ``inference`` runs over."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from torch.utils.data import IterableDataset
+
+from thyroid_us.datasets.data_list import DataList
+from thyroid_us.reading import Source, find_sources, stream_frames
+from thyroid_us.results import Skipped
+from thyroid_us.transforms import Sample
+
+
+class FrameStream(IterableDataset[Sample]):
+    """The studies in ``dataset_dir``, or the files of a list's ``split``. The rest collects in ``skipped``."""
+
+    def __init__(
+        self, dataset_dir: str | None, data_list: str | None, split: str, leave_out: str | None, transform: Callable
+    ):
+        self.transform = transform
+        self.skipped: list[Skipped] = []
+        self.data: list[Source] = []
+        if data_list:
+            items = DataList(dataset_dir, data_list).items(split)
+            self.data = list(dict.fromkeys(Source(Path(item["image"]), item["source"]) for item in items))
+        elif dataset_dir is not None:
+            self.data = find_sources([Path(str(dataset_dir))], Path(str(leave_out)))
+
+    def __iter__(self) -> Iterator[Sample]:
+        self.skipped.clear()
+        for found in stream_frames(self.data):
+            if isinstance(found, Skipped):
+                self.skipped.append(found)
+            else:
+                yield self.transform({"source": found[0], "scan": found[1]})

@@ -1,0 +1,20 @@
+"""Errors that a user can act on. Their messages name the file or setting and the cause."""
+
+
+class UsageError(ValueError):
+    """A wrong call, setting, data list or model."""
+
+
+class UnreadableFile(ValueError):
+    """A file that should hold a picture and cannot be read."""
+
+
+class NotBMode(ValueError):
+    """A sound file that is plainly not for us."""
+
+
+def user_mistake(error: BaseException | None) -> UsageError | UnreadableFile | None:
+    """MONAI wraps an error several times over; find ours inside."""
+    if error is None or isinstance(error, UsageError | UnreadableFile):
+        return error
+    return user_mistake(error.__cause__)

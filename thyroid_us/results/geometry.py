@@ -1,0 +1,62 @@
+"""Boxes in a picture's own pixels."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+
+class Box(NamedTuple):
+    """x runs along columns; x1 and y1 are exclusive."""
+
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+
+    @classmethod
+    def around(cls, mask: np.ndarray) -> "Box":
+        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        return cls(x, y, x + width, y + height)
+
+    @property
+    def width(self) -> int:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> int:
+        return self.y1 - self.y0
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.y0, self.y1), slice(self.x0, self.x1)
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def iou(self, other: "Box") -> float:
+        width = min(self.x1, other.x1) - max(self.x0, other.x0)
+        height = min(self.y1, other.y1) - max(self.y0, other.y0)
+        shared = max(width, 0) * max(height, 0)
+        return shared / (self.area + other.area - shared)
+
+    def shifted(self, x: int, y: int) -> "Box":
+        return Box(self.x0 + x, self.y0 + y, self.x1 + x, self.y1 + y)
+
+
+def paint_boxes(boxes: Iterable[Box], shape: tuple[int, ...]) -> np.ndarray:
+    """The union of the boxes, as a boolean mask."""
+    union = np.zeros(shape, bool)
+    for box in boxes:
+        union[box.slices] = True
+    return union
+
+
+def components(mask: np.ndarray) -> list[np.ndarray]:
+    """The connected parts of a mask, largest first. Specks under a ten-thousandth of it are dropped."""
+    count, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA]
+    kept = [part for part in range(1, count) if areas[part] >= mask.size / 10_000]
+    return [parts == part for part in sorted(kept, key=lambda part: -areas[part])]

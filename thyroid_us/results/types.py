@@ -1,0 +1,85 @@
+"""What an analysis returns. Field names are those of ``report.json``; unknown values are None."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import cv2
+import numpy as np
+
+from thyroid_us.results.geometry import Box
+
+
+class Tissue(IntEnum):
+    """The values of a mask."""
+
+    BACKGROUND = 0
+    GLAND = 1
+    NODULE = 2
+
+
+@dataclass(frozen=True)
+class Region:
+    """One pane of tissue. ``spacing_mm`` is (x, y)."""
+
+    box: Box
+    spacing_mm: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Nodule:
+    """``confidence`` says how sure the finding is; ``probability`` and ``label`` are its rating."""
+
+    id: int
+    box: Box
+    confidence: float
+    width_mm: float | None
+    height_mm: float | None
+    aspect_ratio: float
+    probability: float | None = None
+    label: str | None = None
+
+    @classmethod
+    def measured(cls, id: int, box: Box, confidence: float, region: Region) -> "Nodule":
+        x, y = region.spacing_mm or (1.0, 1.0)
+        width, height = box.width * x, box.height * y
+        millimetres = (round(width, 1), round(height, 1)) if region.spacing_mm else (None, None)
+        return cls(id, box, round(confidence, 3), *millimetres, round(height / width, 3))
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    """One frame. Where ``assessed`` is false, an empty ``nodules`` means nothing."""
+
+    source: str
+    study: str | None
+    series: str | None
+    frame: int
+    assessed: bool
+    rows: int
+    columns: int
+    regions: list[Region]
+    nodules: list[Nodule]
+    warnings: list[str]
+    mask_png: bytes = field(repr=False)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(rows, columns) of ``Tissue`` values. Kept compressed, so long runs stay small."""
+        return np.asarray(cv2.imdecode(np.frombuffer(self.mask_png, np.uint8), cv2.IMREAD_UNCHANGED))
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file without results: ``unreadable``, or plainly not B-mode ultrasound."""
+
+    source: str
+    reason: str
+    unreadable: bool = False
+
+
+@dataclass
+class Report:
+    models: dict[str, dict[str, Any]]
+    images: list[ImageResult] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)

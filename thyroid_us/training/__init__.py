@@ -1,0 +1,1 @@
+"""What the bundles' trainers need beyond MONAI's own parts."""

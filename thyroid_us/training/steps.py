@@ -1,0 +1,54 @@
+"""How a training step is set up and guarded."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import timm
+import torch
+from ignite.engine import Engine, Events
+from monai.inferers import Inferer
+
+from custom_nets import DSRUNet
+from thyroid_us.errors import UsageError
+
+
+class NativePrecisionInferer(Inferer):
+    """Use bfloat16 on processors that have it natively; elsewhere it is many times slower than fp32."""
+
+    def __init__(self, enabled: bool = True):
+        features = torch.cpu.get_capabilities()
+        self.enabled = enabled and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+    def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.enabled and inputs.is_cpu):
+            return network(inputs, *args, **kwargs)
+
+
+class StopOnNonFiniteLoss:
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._check)
+
+    def _check(self, engine: Any) -> None:
+        if not torch.isfinite(loss := engine.state.output["loss"]):
+            raise UsageError(f"the loss became {loss.item()} in epoch {engine.state.epoch}; lower --learning_rate")
+
+
+def warm_cosine(optimizer: torch.optim.Optimizer, steps: int, warm_up: float, final: float) -> Any:
+    """Rise over the share ``warm_up`` of the steps, then fall to the share ``final`` of the rate."""
+
+    def factor(step: int) -> float:
+        fall = final + (1 - final) * (1 + math.cos(math.pi * step / steps)) / 2
+        return min(1.0, (step + 1) / max(1.0, warm_up * steps)) * fall
+
+    return torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+
+
+def load_pretrained(network: DSRUNet, name: str | bool) -> None:
+    """Start the encoder from timm's ImageNet weights of that name, which are downloaded once."""
+    if not name:
+        return
+    try:
+        network.load_encoder(timm.create_model(str(name), pretrained=True))
+    except Exception as error:
+        raise UsageError(f"cannot start from {name} ({error}); --pretrained False trains from scratch") from error

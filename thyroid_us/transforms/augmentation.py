@@ -1,0 +1,100 @@
+"""Augment a whole batch on the training device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from monai.engines import PrepareBatch
+from torch import Tensor
+
+from thyroid_us.transforms.random_fields import blur, chance, coordinates, noise, resample, uniform
+
+Step = Callable[[Tensor, Tensor], Tensor]
+
+
+class AugmentBatch(PrepareBatch):
+    """Run ``steps`` over (N, [image, thyroid, nodule], rows, columns); return the input and loss target."""
+
+    def __init__(self, steps: Sequence[Step]):
+        self.steps = steps
+
+    def __call__(
+        self, batchdata: dict[str, Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        batch = batchdata["pane"].to(device, non_blocking=non_blocking) / 255
+        known = batchdata["known"].to(device)
+        for step in self.steps:
+            batch = step(batch, known)
+        image, thyroid, nodule = batch.split(1, dim=1)
+        target = torch.cat([1 - thyroid, (thyroid - nodule).clamp(min=0), nodule], dim=1)
+        return image.contiguous(), torch.where(known[..., None, None], target, -1.0)
+
+
+class MoveProbe:
+    """Mirror, crop, stretch, rotate and bend, ending at ``size``.
+
+    Args:
+        crop: the range of the side that stays in view, as a share of the pane's.
+        stretch: the largest change of aspect, as a logarithm.
+        rotate: in radians.
+        bend: the deviation of a smooth displacement, in half sides.
+    """
+
+    def __init__(self, size: Sequence[int], crop: Sequence[float], stretch: float, rotate: float, bend: float):
+        self.size, self.crop, self.stretch, self.rotate, self.bend = size, crop, stretch, rotate, bend
+
+    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+        canvas = batch.new_empty(len(batch), 1, *self.size)
+        x, y = coordinates(canvas)
+        x = x * (1 - 2 * chance(batch, 0.5)) + self.bend * noise(canvas, 4, 4)
+        y = y + self.bend * noise(canvas, 4, 4)
+        side = uniform(batch, *self.crop)
+        aspect = uniform(batch, -self.stretch / 2, self.stretch / 2).exp()
+        width, height = side * aspect, side / aspect
+        angle = uniform(batch, -self.rotate, self.rotate)
+        x, y = x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()
+        # The thyroid is shallow, so crops lean to the top.
+        left = ((1 - width).abs() + 0.05) * uniform(batch, -1, 1)
+        top = ((1 - height).abs() + 0.05) * uniform(batch, -1, 0.5)
+        return resample(batch, x * width + left, y * height + top)
+
+
+class ChangeScanner:
+    """Vary what differs between scanners: smoothing, speckle, local gain, shadows and the grey curve."""
+
+    def __init__(self, strength: float = 1.0):
+        self.strength = strength
+
+    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+        image = batch[:, :1]
+        rows, columns = image.shape[-2:]
+        x, y = coordinates(image)
+
+        def vary(low: float, high: float, probability: float = 1.0) -> Tensor:
+            return self.strength * uniform(image, low, high) * chance(image, probability)
+
+        image = torch.lerp(image, blur(image), vary(-0.7, 1.3, 0.7))
+        speckle = torch.lerp(noise(image, rows, columns * 2 // 3), noise(image, rows // 2, columns // 3), vary(0, 1))
+        shadow = torch.exp(-(((x - uniform(image, -1, 1)) / uniform(image, 0.04, 0.25)) ** 2))
+        shadow = shadow * torch.sigmoid(6 * (y - uniform(image, -1.2, 0.4)))
+        gain = vary(0, 0.25, 0.5) * speckle + vary(0, 0.2) * noise(image, 4, 4) + vary(-0.3, 0.3) * y
+        image = (image * (gain - vary(0, 0.8, 0.25) * shadow).exp()).clamp(0, 1)
+
+        curved = image ** vary(-0.45, 0.45).exp()
+        # Brightness is set apart from the curve, so the two never add up to a black or white picture.
+        over = (1, 2, 3)
+        level = image.mean(over, keepdim=True) / curved.mean(over, keepdim=True).clamp(min=1e-3)
+        image = curved * level * vary(-0.4, 0.45).exp() + vary(-0.05, 0.08, 0.4)
+        return torch.cat([image.clamp(0, 1), batch[:, 1:]], dim=1)
+
+
+class ChangeContrast:
+    """The paper's only changes of appearance: add up to ``brightness``, scale by up to ``contrast``."""
+
+    def __init__(self, brightness: float, contrast: float):
+        self.brightness, self.contrast = brightness, contrast
+
+    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+        image = batch[:, :1] * uniform(batch, 1 - self.contrast, 1 + self.contrast)
+        image = image + uniform(batch, -self.brightness, self.brightness)
+        return torch.cat([image.clamp(0, 1), batch[:, 1:]], dim=1)

@@ -1,0 +1,94 @@
+"""From the network's probabilities to outlines in the source's pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from monai.transforms import Transform
+
+from thyroid_us.results import Box, Nodule, Tissue, components
+from thyroid_us.transforms.fitting import Fitting
+from thyroid_us.transforms.loading import Sample
+
+STRAY_GLAND_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Findings:
+    mask: np.ndarray
+    nodules: list[Nodule]
+
+
+class PaneInferer(Inferer):
+    """Class probabilities of each pane; with ``mirror``, averaged with those of its mirror image."""
+
+    def __init__(self, mirror: bool = True):
+        self.mirror = mirror
+
+    def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if not len(inputs):
+            return inputs.expand(-1, len(Tissue), -1, -1)
+        if not self.mirror:
+            return network(inputs).softmax(1)
+        plain, mirrored = network(torch.cat([inputs, inputs.flip(-1)])).softmax(1).chunk(2)
+        return (plain + mirrored.flip(-1)) / 2
+
+
+class RestorePanesd(Transform):
+    """Set ``pred`` to each pane's (gland, nodule) probabilities, at the pane's size in the source."""
+
+    def __init__(self, fitting: Fitting):
+        self.fitting = fitting
+
+    def __call__(self, data: Sample) -> Sample:
+        predictions = data["pred"][:, 1:].float().cpu().numpy()
+        restored = [
+            [self.fitting.restore(plane, pane.pixels.shape) for plane in planes]
+            for planes, pane in zip(predictions, data["scan"].panes, strict=True)
+        ]
+        return {**data, "pred": restored}
+
+
+class Outlined(Transform):
+    """Add ``findings``: one mask and the list of exactly the nodules in it.
+
+    Args:
+        classes: those that the weights were taught. No other is drawn.
+        outline: the probability at a nodule's border.
+        confidence: the least mean probability inside a nodule.
+        area: a nodule's least share of its pane.
+    """
+
+    def __init__(self, classes: Sequence[str], outline: float, confidence: float, area: float):
+        self.classes = classes
+        self.outline, self.confidence, self.area = outline, confidence, area
+
+    def __call__(self, data: Sample) -> Sample:
+        mask = np.zeros(data["scan"].shape, np.uint8)
+        nodules: list[Nodule] = []
+        for pane, (gland, nodule) in zip(data["scan"].panes, data["pred"], strict=True):
+            view = mask[pane.box.slices]
+            if "gland" in self.classes:
+                parts = components(gland + nodule > 0.5)
+                for part in parts:
+                    if part.sum() >= STRAY_GLAND_SHARE * parts[0].sum() and gland[part].max() > 0.5:
+                        view[part] = Tissue.GLAND
+            if "nodule" not in self.classes:
+                continue
+            for part in components(_without_holes(nodule > self.outline)):
+                confidence = float(nodule[part].mean())
+                if confidence >= self.confidence and part.mean() >= self.area:
+                    view[part] = Tissue.NODULE
+                    box = Box.around(part).shifted(pane.box.x0, pane.box.y0)
+                    nodules.append(Nodule.measured(len(nodules) + 1, box, confidence, pane.region))
+        return {**data, "findings": Findings(mask, nodules)}
+
+
+def _without_holes(mask: np.ndarray) -> np.ndarray:
+    filled = mask.astype(np.uint8)
+    borders, _ = cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(filled, borders, -1, 1, cv2.FILLED)
