@@ -1,6 +1,6 @@
 """Score weights through `thyroid_us.analyze`: the figures of the model cards.
 
-python benchmarks/accuracy.py DATA [--split validation] [--segmentation RUN]
+python benchmarks/accuracy.py DATA [--split validation] [--segmentation RUN] [--diagnosis RUN]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from thyroid_us.datasets.data_list import DataList
 from thyroid_us.evaluation.scores import box_dice, describe, dice, score_picture, summarise
 from thyroid_us.reading import read_frame, read_label
 from thyroid_us.results import Box, Tissue
+from thyroid_us.results.rating import INDETERMINATE
 
 DATA_LIST = Path(__file__).parents[1] / "data_lists/ddti_tg3k.json"
 
@@ -63,6 +64,11 @@ def other_scanners(folder, analyze):
         true = Box(*(int(row[corner]) for corner in ("xmin", "ymin", "xmax", "ymax")))
         found = [nodule.box for nodule in image.nodules]
         yield "tn5000 box_dice", row["image"], box_dice(found, [true], (image.rows, image.columns))
+        nearest = max(image.nodules, key=lambda nodule: nodule.box.iou(true), default=None)
+        if nearest and nearest.label and nearest.box.iou(true) > 0.3:
+            yield "tn5000 probability", row["image"], nearest.probability
+            yield "tn5000 indeterminate", row["image"], float(nearest.label == INDETERMINATE)
+            yield "tn5000 suspicious", row["image"], float(nearest.label == "suspicious")
 
 
 def measure(data, split="test", **models):
@@ -84,5 +90,6 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="holds ddti/, tg3k/ and tn5000/")
     parser.add_argument("--split", default="test", choices=["validation", "test"])
     parser.add_argument("--segmentation", type=Path)
+    parser.add_argument("--diagnosis", type=Path)
     for score in measure(**vars(parser.parse_args())).items():
         print(describe(*score))

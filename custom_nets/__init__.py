@@ -1,9 +1,30 @@
 """Networks and losses: tensors in, tensors out."""
 
 from custom_nets.aspp import ASPP, DASPP
+from custom_nets.attention import GSAM, SE
+from custom_nets.classifier import TwoBranchClassifier
 from custom_nets.dcnv3 import DCNv3, dcnv3_sample
+from custom_nets.detect_classify import DetectClassifyNet
 from custom_nets.dsru_net import DSRUNet
-from custom_nets.losses import PartialDiceCELoss
+from custom_nets.locator import Locator
+from custom_nets.losses import BalancedBCELoss, PartialDiceCELoss, SumOfLosses
 from custom_nets.resnest import ResNeStBlock
+from custom_nets.trunk import ResNetTrunk
 
-__all__ = ["ASPP", "DASPP", "DCNv3", "DSRUNet", "PartialDiceCELoss", "ResNeStBlock", "dcnv3_sample"]
+__all__ = [
+    "ASPP",
+    "DASPP",
+    "GSAM",
+    "SE",
+    "BalancedBCELoss",
+    "DCNv3",
+    "DSRUNet",
+    "DetectClassifyNet",
+    "Locator",
+    "PartialDiceCELoss",
+    "ResNeStBlock",
+    "ResNetTrunk",
+    "SumOfLosses",
+    "TwoBranchClassifier",
+    "dcnv3_sample",
+]

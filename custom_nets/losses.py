@@ -1,4 +1,4 @@
-"""The loss of DSRU-Net, extended to pictures in which only some classes are outlined."""
+"""Losses of the three networks."""
 
 from collections.abc import Sequence
 
@@ -36,3 +36,26 @@ class PartialDiceCELoss(nn.Module):
         overlap = (predicted * target).sum(over_batch)
         size = predicted.square().sum(over_batch) + target.square().sum(over_batch)
         return cross_entropy + (1 - (2 * overlap + 1) / (size + 1)).sum()
+
+
+class SumOfLosses(nn.Module):
+    """For a network that returns its own losses, as detectors do."""
+
+    def forward(self, losses: Tensor, target: object) -> Tensor:
+        return losses.sum()
+
+
+class BalancedBCELoss(nn.Module):
+    """Binary cross entropy on a classifier's (logits, heat maps), with both classes weighing the same.
+
+    Args:
+        prevalence: the share of positives. At 0.5 this is the plain loss.
+    """
+
+    def __init__(self, prevalence: float = 0.5):
+        super().__init__()
+        self.prevalence = prevalence
+
+    def forward(self, output: tuple[Tensor, Tensor], target: Tensor) -> Tensor:
+        weights = 0.5 / torch.where(target > 0.5, self.prevalence, 1 - self.prevalence)
+        return nn.functional.binary_cross_entropy_with_logits(output[0], target, weights)

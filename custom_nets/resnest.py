@@ -2,6 +2,7 @@
 
 from timm.layers import SplitAttn
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def conv_norm_relu(
@@ -13,6 +14,17 @@ def conv_norm_relu(
         nn.BatchNorm2d(out_channels),
         nn.ReLU(inplace=True),
     )
+
+
+class SplitAttention(SplitAttn):
+    """timm's layer without its five-dimensional views, which leave channels-last memory and slow every step."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.act0(self.bn0(self.conv(x)))
+        pooled = F.adaptive_avg_pool2d(x, 1).unflatten(1, (self.radix, -1)).sum(1)
+        attention = self.rsoftmax(self.fc2(self.act1(self.bn1(self.fc1(pooled)))))
+        first, *others = (x * attention.view(len(x), -1, 1, 1)).chunk(self.radix, dim=1)
+        return sum(others, first)
 
 
 class ResNeStBlock(nn.Module):
@@ -30,7 +42,7 @@ class ResNeStBlock(nn.Module):
         self.conv1 = nn.Conv2d(in_channels, width, 1, bias=False)
         self.bn1 = nn.BatchNorm2d(width)
         self.pool = nn.AvgPool2d(3, stride, padding=1) if stride > 1 else nn.Identity()
-        self.conv2 = SplitAttn(width, width, 3, radix=radix, norm_layer=nn.BatchNorm2d)
+        self.conv2 = SplitAttention(width, width, 3, radix=radix, norm_layer=nn.BatchNorm2d)
         self.conv3 = nn.Conv2d(width, out_channels, 1, bias=False)
         self.bn3 = nn.BatchNorm2d(out_channels)
         self.downsample: nn.Module = nn.Identity()

@@ -21,6 +21,7 @@ def analyze(
     *,
     device: str | None = None,
     segmentation: AnyPath | None = None,
+    diagnosis: AnyPath | None = None,
     overwrite: bool = False,
 ) -> Report:
     """Analyse every B-mode frame in the given files and folders.
@@ -28,7 +29,8 @@ def analyze(
     Args:
         output: a folder for the report and masks. Without it nothing is written.
         device: a torch device; by default CUDA when present.
-        segmentation: a training run to use in place of the shipped weights.
+        segmentation: a run of the segmentation bundle, to use in place of the shipped weights.
+        diagnosis: likewise, a run of the detect-classify bundle.
         overwrite: replace a report that ``output`` already holds.
 
     Raises:
@@ -37,7 +39,7 @@ def analyze(
     inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folder = None if output is None else Path(output)
     sources = find_sources(inputs, leave_out=folder)
-    analyzer = Analyzer(None if segmentation is None else Path(segmentation), device)
+    analyzer = Analyzer(segmentation, diagnosis, device)
     report = Report(analyzer.models)
     with ReportWriter(folder, report, overwrite) if folder else nullcontext() as writer:
         for found in stream_frames(tqdm(sources, unit="file", disable=None, delay=2, leave=False)):

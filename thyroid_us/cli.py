@@ -29,14 +29,17 @@ def analyze(
     output: Annotated[Path, typer.Option(help="Folder for the report and masks.")],
     device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, ... Default: CUDA when present.")] = None,
     segmentation: Annotated[Path | None, typer.Option(help="A training run to use, not the shipped weights.")] = None,
+    diagnosis: Annotated[Path | None, typer.Option(help="Likewise, a run of the detect-classify bundle.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Outline gland and nodules, and write a report."""
+    """Outline the gland, find and rate nodules, and write a report."""
     from thyroid_us import api
     from thyroid_us.reporting.writer import summary_line
 
     with _wrong_calls():
-        report = api.analyze(paths, output, device=device, segmentation=segmentation, overwrite=overwrite)
+        report = api.analyze(
+            paths, output, device=device, segmentation=segmentation, diagnosis=diagnosis, overwrite=overwrite
+        )
     typer.echo(summary_line(report, output))
     _finish(skipped for skipped in report.skipped if skipped.unreadable)
 

@@ -8,10 +8,12 @@ from typing import Any
 import cv2
 
 from thyroid_us.analysis.tracking import NoduleTracker
-from thyroid_us.bundles.folders import WEIGHTS, read_metadata
+from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, read_metadata
 from thyroid_us.reading import Frame
 from thyroid_us.results import ImageResult
 from thyroid_us.transforms import Findings
+
+ROLES = {SEGMENTATION: "segmentation", DIAGNOSIS: "diagnosis"}
 
 
 class ResultBuilder:
@@ -38,11 +40,14 @@ class ResultBuilder:
             regions=frame.regions,
             nodules=self._tracker.follow(frame.index, findings.nodules),
             warnings=frame.warnings + doubts,
-            mask_png=cv2.imencode(".png", findings.mask)[1].tobytes(),
+            mask_png=None if findings.mask is None else cv2.imencode(".png", findings.mask)[1].tobytes(),
         )
 
 
 def describe_model(root: Path) -> dict[str, Any]:
     metadata = read_metadata(root)
     described = {key: metadata[key] for key in ("name", "version", "classes", "data_source")}
+    if "rating" in metadata:
+        rating = metadata["rating"]
+        described["rating"] = rating and {key: rating[key] for key in ("negative", "positive", "low", "high", "auc")}
     return {**described, "weights_sha256": hashlib.sha256((root / WEIGHTS).read_bytes()).hexdigest()}

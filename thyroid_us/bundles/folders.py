@@ -7,6 +7,7 @@ from typing import Any
 from thyroid_us.errors import UsageError
 
 SEGMENTATION = "thyroid_segmentation"
+DIAGNOSIS = "thyroid_detect_classify"
 METADATA_FORMAT = 1
 WEIGHTS = Path("models/model.pt")
 
@@ -15,7 +16,7 @@ def shipped_bundles() -> dict[str, Path]:
     package = Path(__file__).resolve().parents[1]
     # A wheel holds the bundles inside the package; a checkout, beside it.
     root = package / "shipped" if (package / "shipped").is_dir() else package.parent / "bundles"
-    return {name: root / name for name in (SEGMENTATION,)}
+    return {name: root / name for name in (SEGMENTATION, DIAGNOSIS)}
 
 
 def read_json(path: Path) -> Any:
@@ -27,11 +28,14 @@ def read_json(path: Path) -> Any:
         raise UsageError(f"{path}: not valid JSON ({error})") from error
 
 
-def read_metadata(root: str | Path) -> dict[str, Any]:
+def read_metadata(root: str | Path, kind: str | None = None) -> dict[str, Any]:
+    """``kind`` is the name of the bundle that ``root`` must be, or be a run of."""
     path = Path(str(root), "configs/metadata.json")
     if not path.is_file():
         raise UsageError(f"{root}: not a bundle or a training run, since it lacks configs/metadata.json")
     metadata: dict[str, Any] = read_json(path)
     if metadata.get("format") != METADATA_FORMAT:
         raise UsageError(f"{path}: has format {metadata.get('format')}; this release reads {METADATA_FORMAT}")
+    if kind and metadata["name"] != kind:
+        raise UsageError(f"{root}: holds {metadata['name']}, but {kind} is needed here")
     return metadata

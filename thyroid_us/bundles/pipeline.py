@@ -13,9 +13,9 @@ from thyroid_us.errors import user_mistake
 class Pipeline:
     """``overrides`` replace settings of ``configs/inference.json``. Parts are built on first use."""
 
-    def __init__(self, root: str | Path, **overrides: Any):
+    def __init__(self, root: str | Path, kind: str | None = None, **overrides: Any):
         self.root = Path(str(root))
-        self.metadata = read_metadata(self.root)
+        self.metadata = read_metadata(self.root, kind)
         config = read_json(self.root / "configs/inference.json")
         self._parser = ConfigParser({**config, "bundle_root": str(self.root.resolve()), **overrides})
 
@@ -25,11 +25,9 @@ class Pipeline:
         except RuntimeError as error:
             raise user_mistake(error) or error from None
 
-    def predict(self, sample: dict[str, Any]) -> dict[str, Any]:
-        """Preprocess, and add the network's answer as ``pred``."""
+    def __call__(self, sample: dict[str, Any], then: str = "postprocessing") -> dict[str, Any]:
+        """Preprocess, run the network, and apply the transform with the id ``then``."""
         sample = self["preprocessing"](sample)
         with torch.no_grad():
-            return {**sample, "pred": self["inferer"](sample["image"].to(self["device"]), self["network"])}
-
-    def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
-        return dict(self["postprocessing"](self.predict(sample)))
+            pred = self["inferer"](sample["image"].to(self["device"]), self["network"])
+        return dict(self[then]({**sample, "pred": pred}))

@@ -10,8 +10,8 @@ from thyroid_us.errors import UsageError
 from thyroid_us.storage import replacing
 
 
-def load_weights(network: nn.Module, root: str | Path, device: str | torch.device) -> nn.Module:
-    """Load strictly: a network with any untrained part must never be used."""
+def load_weights(network: nn.Module, root: str | Path, device: str | torch.device, part: str = "") -> nn.Module:
+    """Load all of the network, or of its submodule ``part``, strictly: untrained weights must never be used."""
     path = Path(str(root)) / WEIGHTS
     if not path.is_file():
         raise UsageError(f"{path}: the weights are missing")
@@ -20,7 +20,9 @@ def load_weights(network: nn.Module, root: str | Path, device: str | torch.devic
     except Exception as error:
         raise UsageError(f"{path}: the weights are damaged, or not a plain state dict") from error
     try:
-        network.load_state_dict(state)
+        if part:
+            state = {name.removeprefix(f"{part}."): state[name] for name in state if name.startswith(f"{part}.")}
+        network.get_submodule(part).load_state_dict(state)
     except (RuntimeError, TypeError) as error:
         raise UsageError(f"{path}: the weights do not match the network. {str(error)[:300]}") from error
     return on_device(network, device).eval()

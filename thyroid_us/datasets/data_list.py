@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -40,10 +40,13 @@ class DataList:
 
     def labelled(self, split: str) -> list[Item]:
         """The items with outlines. An unlabelled picture is never taken for a nodule-free one."""
-        items = [item for item in self.items(split) if item["outlined"]]
-        if self._splits is not None and not items:
-            raise UsageError(f"{self.path}: no {split} item has a label")
-        return items
+        return self._having(split, "a label", lambda item: bool(item["outlined"]))
+
+    def located(self, split: str) -> list[Item]:
+        """The items whose nodules are known, from boxes or outlines. There may be none in them."""
+        return self._having(
+            split, "boxes or outlined nodules", lambda item: "boxes" in item or "nodule" in item["outlined"]
+        )
 
     def classes(self) -> list[str]:
         outlined = {name for item in self.labelled("training") for name in item["outlined"]}
@@ -52,9 +55,15 @@ class DataList:
     def describe(self) -> dict[str, Any]:
         counts = {}
         for split in SPLITS[:2]:
-            items = self.labelled(split)
+            items = self.items(split)
             counts[split] = {"images": len(items), "patients": len({item["patient"] for item in items})}
         return {"list": self.path.name, "sha256": hashlib.sha256(self.path.read_bytes()).hexdigest(), **counts}
+
+    def _having(self, split: str, what: str, has: Callable[[Item], bool]) -> list[Item]:
+        items = list(filter(has, self.items(split)))
+        if self._splits is not None and not items:
+            raise UsageError(f"{self.path}: no {split} item has {what}")
+        return items
 
     def _read(self) -> dict[str, list[Item]]:
         if not self.root.is_dir():

@@ -18,15 +18,18 @@ class Phantom:
     spacing_mm: tuple[float, float]
 
 
-def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], nodule: bool) -> Phantom:
-    """One lobe between trachea and carotid. The anatomy depends on ``random`` alone, not on the spacing."""
+def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], nodule_db: float | None) -> Phantom:
+    """One lobe between trachea and muscle. The anatomy depends on ``random`` alone, not on the spacing.
+
+    ``nodule_db`` is the nodule's echo against the gland's; None leaves the gland healthy.
+    """
     x, y = np.meshgrid(
         *((np.arange(round(mm / step)) + 0.5) * step for mm, step in zip(FIELD_MM, spacing_mm, strict=True))
     )
     side, shift, depth = random.choice([-1, 1]), random.uniform(-2, 2), random.uniform(-1.5, 2)
     x = (x - FIELD_MM[0] / 2) * side + shift
     width, height = random.uniform(9, 11), random.uniform(6.5, 8.5)
-    place, size, echo = random.uniform(-0.2, 0.2, 2), random.uniform(0.38, 0.58, 2), random.uniform(-17, -11)
+    place, size = random.uniform(-0.2, 0.2, 2), random.uniform(0.38, 0.58, 2)
 
     def distance(centre_x: float, centre_y: float, half_width: float, half_height: float) -> np.ndarray:
         return np.hypot((x - centre_x) / half_width, (y - centre_y - depth) / half_height)
@@ -36,29 +39,27 @@ def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], n
         smooth = cv2.GaussianBlur(white, (0, 0), across_mm / spacing_mm[0], sigmaY=down_mm / spacing_mm[1])
         return smooth / smooth.std()
 
-    trachea, carotid = distance(-16, 19, 7.5, 8), distance(width + 3.6, 16, 3.3, 3.2)
+    trachea = distance(-16, 19, 7.5, 8)
     lobe = np.minimum(distance(0, 15.5, width, height), distance(-12, 10.5, 13, 2.4))
-    muscle = np.minimum(distance(-3, 5.6, 15, 2.2), distance(15, 7.5, 9, 3.6))
+    muscle = np.minimum(distance(-3, 5.6, 15, 2.2), distance(17, 12, 7.5, 6.5))
     lump = distance(place[0] * width, 15.5 + place[1] * height, size[0] * width, size[1] * height)
     gland = (lobe < 1) & (trachea > 1.05)
 
-    level_db = -27 + 4.5 * grain(1.6, 0.22) - 0.9 * np.clip(y - 21 - depth, 0, None) + 12 * np.exp(-y / 1.6)
-    level_db[muscle < 1.15] = -17
-    level_db[muscle < 1] = (-38 + 3 * grain(1.5, 0.15))[muscle < 1]
-    level_db[lobe < 1.06] = -16
-    level_db[gland] = -22
-    level_db[carotid < 1.2] = -14
-    level_db[carotid < 1] = -47
+    level_db = -28 + 6 * grain(1.8, 0.3) - 1.2 * np.clip(y - 21 - depth, 0, None) + 12 * np.exp(-y / 1.6)
+    level_db[muscle < 1.12] = -16
+    level_db[muscle < 1] = (-36 + 4.5 * grain(1.5, 0.18))[muscle < 1]
+    level_db[lobe < 1.06] = -15
+    level_db[gland] = -21
     shadow = (trachea < 1) | ((np.abs(x + 16) < 7.5) & (y > 19 + depth))
-    level_db[shadow] = (-44 + 2 * grain(1, 0.3))[shadow]
-    level_db[(np.abs(trachea - 0.9) < 0.05) & (y < 17 + depth)] = -14
-    mask = (gland & (carotid >= 1.2)).astype(np.uint8)
-    if nodule:
+    level_db[shadow] = (-38 + 4 * np.cos(trachea * 25) * (y < 20 + depth) + 2 * grain(1, 0.3))[shadow]
+    level_db[(np.abs(trachea - 0.95) < 0.05) & (y < 17 + depth)] = -14
+    mask = gland.astype(np.uint8)
+    if nodule_db is not None:
         inside = (lump < 1) & (mask > 0)
-        level_db[inside] += echo + 1.5 * grain(0.5, 0.3)[inside]
+        level_db[inside] += nodule_db + 1.5 * grain(0.5, 0.3)[inside]
         mask[inside] = Tissue.NODULE
 
-    # Three looks are compounded, as scanners do, which softens the speckle.
-    power = np.mean([grain(0.16, 0.07) ** 2 for _ in range(6)], axis=0)
+    # Two looks are compounded, as scanners do, which softens the speckle.
+    power = np.mean([grain(0.2, 0.08) ** 2 for _ in range(4)], axis=0)
     shown_db = cv2.GaussianBlur(level_db, (0, 0), 0.12 / spacing_mm[0]) + 10 * np.log10(power)
-    return Phantom((255 * (1 + shown_db / DYNAMIC_RANGE_DB)).clip(0, 255).astype(np.uint8), mask, spacing_mm)
+    return Phantom((255 * (0.88 + shown_db / DYNAMIC_RANGE_DB)).clip(0, 255).astype(np.uint8), mask, spacing_mm)

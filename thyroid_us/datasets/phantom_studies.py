@@ -20,21 +20,26 @@ TOP, BOTTOM, LEFT, RIGHT = 60, 40, 50, 110
 
 
 def write_phantoms(folder: Path, patients: int, seed: int = 0) -> None:
-    """Write ``studies/``, ``labels/`` and a data list. Of each patient's three stills, two have a nodule."""
+    """Write ``studies/``, ``labels/`` and a data list. Of each patient's three stills, two have a nodule.
+
+    The darker nodules are called suspicious, so that a classifier has something to learn.
+    """
     if folder.exists() and any(folder.iterdir()):
         raise UsageError(f"{folder}: is not empty")
     items = []
     for number in range(1, patients + 1):
         random = np.random.default_rng([seed, number])
         patient, step = f"phantom-{seed}-{number:03}", round(random.uniform(0.07, 0.11), 4)
+        diagnosis, echo_db = [("not suspicious", -9.0), ("suspicious", -15.0)][number % 2]
         for instance in (1, 2, 3):
-            phantom = make_phantom(random, (step, step), nodule=instance < 3)
+            phantom = make_phantom(random, (step, step), echo_db + random.uniform(-1, 1) if instance < 3 else None)
             image, label = f"studies/{patient}/IM{instance:04}.dcm", f"labels/{patient}/IM{instance:04}.png"
             for name in (image, label):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
             as_dicom([phantom], patient, instance).save_as(folder / image, enforce_file_format=True)
             Image.fromarray(on_screen(phantom.mask)).save(folder / label)
-            items.append({"image": image, "patient": patient, "label": label, "outlined": ["gland", "nodule"]})
+            item = {"image": image, "patient": patient, "label": label, "outlined": ["gland", "nodule"]}
+            items.append(item | {"diagnosis": diagnosis} if instance < 3 else item)
     write_data_list(folder / DEFAULT_NAME, split_items(items, DisjointSet(item["patient"] for item in items), seed))
 
 

@@ -38,7 +38,8 @@ def split_items(items: Sequence[Item], groups: DisjointSet, seed: int) -> dict[s
     centres: dict[str, dict[str, str]] = defaultdict(dict)
     for item in items:
         if leaders[item["patient"]] == item["patient"]:
-            centres[item.get("centre", "")][item["patient"]] = item.get("diagnosis", "")
+            diagnoses = centres[item.get("centre", "")]
+            diagnoses[item["patient"]] = diagnoses.get(item["patient"]) or item.get("diagnosis", "")
 
     side = {}
     for diagnoses in centres.values():

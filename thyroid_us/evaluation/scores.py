@@ -1,14 +1,14 @@
-"""Scores of one picture, and their means with intervals."""
+"""Scores of one picture, and summaries with intervals."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from thyroid_us.results import Box, Tissue, components, paint_boxes
 
-BOOTSTRAP_ROUNDS = 2000
+BOOTSTRAP_ROUNDS = 1000
 
 
 def dice(predicted: np.ndarray, true: np.ndarray) -> float:
@@ -40,23 +40,31 @@ def score_picture(
     return scores
 
 
-def summarise(values: Iterable[tuple[str, float]]) -> dict[str, Any]:
-    """The mean of (patient, value) pairs, with a 95% interval from resampling patients."""
+def summarise(cases: Iterable[tuple[Any, ...]], statistic: Callable[..., Any] = np.mean) -> dict[str, Any] | None:
+    """A ``statistic`` of the columns of (patient, value, ...) cases, with a 95% interval from resampling patients.
+
+    None where it is undefined, which the statistic says with NaN.
+    """
     by_patient = defaultdict(list)
-    for patient, value in values:
-        by_patient[patient].append(value)
-    sums = np.array([sum(own) for own in by_patient.values()])
-    counts = np.array([len(own) for own in by_patient.values()])
+    for patient, *values in cases:
+        by_patient[patient].append(values)
+    groups = [np.array(own, float) for own in by_patient.values()]
+    if not groups or np.isnan(value := statistic(*np.concatenate(groups).T)):
+        return None
     interval = None
-    if len(sums) > 1:
+    if len(groups) > 1:
         random = np.random.default_rng(0)
-        draws = (random.integers(len(sums), size=len(sums)) for _ in range(BOOTSTRAP_ROUNDS))
-        means = [sums[draw].sum() / counts[draw].sum() for draw in draws]
-        interval = np.percentile(means, [2.5, 97.5]).round(4).tolist()
-    mean = round(float(sums.sum() / counts.sum()), 4)
-    return {"mean": mean, "interval": interval, "images": int(counts.sum()), "patients": len(sums)}
+        draws = (random.integers(len(groups), size=len(groups)) for _ in range(BOOTSTRAP_ROUNDS))
+        repeats = [statistic(*np.concatenate([groups[index] for index in draw]).T) for draw in draws]
+        interval = np.nanpercentile(repeats, [2.5, 97.5]).round(4).tolist()
+    return {
+        "value": round(float(value), 4),
+        "interval": interval,
+        "images": sum(map(len, groups)),
+        "patients": len(groups),
+    }
 
 
 def describe(name: str, summary: dict[str, Any]) -> str:
     interval = "{:.3f} to {:.3f}".format(*summary["interval"]) if summary["interval"] else "no interval"
-    return f"{name}: {summary['mean']:.3f} ({interval}; {summary['images']} images, {summary['patients']} patients)"
+    return f"{name}: {summary['value']:.3f} ({interval}; {summary['images']} images, {summary['patients']} patients)"

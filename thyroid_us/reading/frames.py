@@ -5,6 +5,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from thyroid_us.errors import UnreadableFile
 from thyroid_us.reading.scan_area import find_scan_area, split_panes
@@ -20,6 +21,10 @@ class Pane:
     box: Box
     pixels: np.ndarray
     region: Region
+
+    def crop(self, box: Box) -> np.ndarray:
+        """The pixels under a box of the source; black beyond the pane."""
+        return np.asarray(Image.fromarray(self.pixels).crop(box.shifted(-self.box.x0, -self.box.y0)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,17 @@ class Frame:
     @property
     def regions(self) -> list[Region]:
         return self.declared or [pane.region for pane in self.panes]
+
+    @property
+    def tissue(self) -> np.ndarray:
+        """The panes on black, in grey. Pictures show only this, since the rest of the screen carries names."""
+        tissue = np.zeros(self.shape, np.uint8)
+        for pane in self.panes:
+            tissue[pane.box.slices] = pane.pixels
+        return tissue
+
+    def pane_at(self, box: Box) -> Pane:
+        return max(self.panes, key=lambda pane: pane.box.shared_area(box))
 
     @cached_property
     def panes(self) -> list[Pane]:

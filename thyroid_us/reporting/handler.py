@@ -5,8 +5,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from thyroid_us.analysis.results import ResultBuilder, describe_model
-from thyroid_us.bundles.folders import read_metadata
+from thyroid_us.analysis.results import ROLES, ResultBuilder, describe_model
 from thyroid_us.datasets.streaming import FrameStream
 from thyroid_us.errors import UnreadableFile
 from thyroid_us.reporting.writer import ReportWriter, summary_line
@@ -22,8 +21,9 @@ class ReportSaver:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
 
     def run(self, evaluator: Any) -> None:
-        report = Report({"segmentation": describe_model(self.root)}, skipped=self.stream.skipped)
-        self._build = ResultBuilder(read_metadata(self.root)["classes"])
+        model = describe_model(self.root)
+        report = Report({ROLES[model["name"]]: model}, skipped=self.stream.skipped)
+        self._build = ResultBuilder(model["classes"])
         with ReportWriter(self.folder, report, self.overwrite) as self._writer:
             evaluator.run()
         print(summary_line(report, self.folder))

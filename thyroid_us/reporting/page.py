@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
-from thyroid_us.drawing import overlay
+from thyroid_us.drawing import as_jpeg, overlay
 from thyroid_us.reading import Frame
 from thyroid_us.results import Box, ImageResult, Report, paint_boxes
 
@@ -21,6 +19,7 @@ class Figure:
     image: ImageResult
     picture: str | None
     view: Box | None
+    grad_cams: dict[int, str | None]
 
 
 @dataclass
@@ -46,7 +45,7 @@ class Page:
         self._entries: dict[str, Entry] = {}
         (folder / "pictures").mkdir()
 
-    def add(self, image: ImageResult, frame: Frame, name: str) -> None:
+    def add(self, image: ImageResult, frame: Frame, name: str, grad_cams: dict[int, str | None]) -> None:
         entry = self._entries.setdefault(image.source, Entry(image.source, image.study))
         entry.frames += 1
         entry.assessed += image.assessed
@@ -54,7 +53,7 @@ class Page:
         larger = {id: area for id, area in areas.items() if area > entry.areas.get(id, -1)}
         if larger:
             entry.areas |= larger
-            entry.figures |= dict.fromkeys(larger, self._draw(image, frame, name))
+            entry.figures |= dict.fromkeys(larger, Figure(image, *self._draw(image, frame, name), grad_cams))
 
     def render(self, report: Report) -> str:
         shown = {figure.picture for entry in self._entries.values() for figure in entry.shown}
@@ -65,17 +64,13 @@ class Page:
         for entry in self._entries.values():
             studies.setdefault(entry.study, []).append(entry)
         templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-        return templates.get_template("report.html").render(report=report, studies=studies)
+        return templates.get_template("report.html").render(report=report, studies=studies, rating=report.rating)
 
-    def _draw(self, image: ImageResult, frame: Frame, name: str) -> Figure:
-        """Only the panes are drawn: the rest of the screen carries names."""
+    def _draw(self, image: ImageResult, frame: Frame, name: str) -> tuple[str | None, Box | None]:
         if not frame.panes:
-            return Figure(image, None, None)
-        scan = np.zeros(frame.shape, np.uint8)
-        for pane in frame.panes:
-            scan[pane.box.slices] = pane.pixels
+            return None, None
         view = Box.around(paint_boxes((pane.box for pane in frame.panes), frame.shape))
         picture = f"pictures/{name}.jpg"
-        drawn = overlay(scan[view.slices], image.mask[view.slices])
-        Image.fromarray(drawn).save(self._folder / picture, quality=88, subsampling=0)
-        return Figure(image, picture, view)
+        drawn = overlay(frame.tissue, image.mask, [nodule.box for nodule in image.nodules])
+        (self._folder / picture).write_bytes(as_jpeg(drawn[view.slices]))
+        return picture, view

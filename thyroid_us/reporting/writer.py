@@ -6,18 +6,19 @@ from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from thyroid_us.drawing import as_jpeg, heat_overlay
 from thyroid_us.errors import UsageError
 from thyroid_us.reading import Frame
 from thyroid_us.reporting.page import Page
-from thyroid_us.results import ImageResult, Report
+from thyroid_us.results import ImageResult, Nodule, Report
 from thyroid_us.storage import write_csv, write_json, write_text
 
 REPORT_FORMAT = 1
 DOCUMENTS = ("nodules.csv", "report.html", "report.json")
-OWN_PICTURE = re.compile(r"(masks|pictures)/\d{6,}_[\w-]*_frame\d+\.(png|jpg)")
+OWN_PICTURE = re.compile(r"(masks|pictures|grad_cam)/\d{6,}_[\w-]*_frame\d+(_nodule\d+)?\.(png|jpg)")
 COLUMNS = (
     *("source", "study", "series", "frame", "id", "x0", "y0", "x1", "y1", "confidence"),
-    *("width_mm", "height_mm", "aspect_ratio", "probability", "label"),
+    *("width_mm", "height_mm", "aspect_ratio", "probability", "label", "rating_auc"),
 )
 
 
@@ -36,7 +37,6 @@ class ReportWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder)
         self._stage = Path(self._temporary.name)
-        (self._stage / "masks").mkdir()
         self._page = Page(self._stage)
         return self
 
@@ -49,18 +49,34 @@ class ReportWriter:
     def add(self, image: ImageResult, frame: Frame) -> None:
         stem = re.sub(r"[^\w-]", "_", PurePosixPath(image.source).stem, flags=re.ASCII)[:60]
         name = f"{len(self._entries) + 1:06}_{stem}_frame{image.frame}"
-        entry = {**asdict(image), "mask": f"masks/{name}.png"}
-        (self._stage / entry["mask"]).write_bytes(entry.pop("mask_png"))
+        entry = _fields(image, "mask_png") | {"regions": [asdict(region) for region in image.regions]}
+        entry["mask"] = image.mask_png and self._store(f"masks/{name}.png", image.mask_png)
+        entry["nodules"] = [
+            _fields(nodule, "heat_map") | {"grad_cam": self._store_grad_cam(nodule, frame, name)}
+            for nodule in image.nodules
+        ]
         self._entries.append(entry)
-        self._page.add(image, frame, name)
+        self._page.add(image, frame, name, {nodule["id"]: nodule["grad_cam"] for nodule in entry["nodules"]})
+
+    def _store_grad_cam(self, nodule: Nodule, frame: Frame, name: str) -> str | None:
+        if nodule.heat_map is None:
+            return None
+        picture = heat_overlay(frame.pane_at(nodule.box).crop(nodule.heat_map.box), nodule.heat_map.values)
+        return self._store(f"grad_cam/{name}_nodule{nodule.id}.jpg", as_jpeg(picture))
+
+    def _store(self, name: str, content: bytes) -> str:
+        (self._stage / name).parent.mkdir(exist_ok=True)
+        (self._stage / name).write_bytes(content)
+        return name
 
     def _write_documents(self) -> None:
         rows = (entry | nodule | nodule["box"]._asdict() for entry in self._entries for nodule in entry["nodules"])
-        write_csv(self._stage / "nodules.csv", COLUMNS, rows)
+        auc = {"rating_auc": self.report.rating["auc"]["value"]} if self.report.rating else {}
+        write_csv(self._stage / "nodules.csv", COLUMNS, (row | auc for row in rows))
         write_text(self._stage / "report.html", self._page.render(self.report))
         skipped = [{"source": skipped.source, "reason": skipped.reason} for skipped in self.report.skipped]
         content = {"format": REPORT_FORMAT, "models": self.report.models, "images": self._entries, "skipped": skipped}
-        write_json(self._stage / "report.json", content)
+        write_json(self._stage / "report.json", content, indent=None)
 
     def _publish(self) -> None:
         """``report.json`` goes first and comes last, so a folder that has one is whole."""
@@ -70,6 +86,10 @@ class ReportWriter:
             target = self.folder / fresh.relative_to(self._stage)
             target.parent.mkdir(exist_ok=True)
             fresh.replace(target)
+
+
+def _fields(result: Nodule | ImageResult, without: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if name != without}
 
 
 def _own_pictures(folder: Path) -> list[Path]:

@@ -36,11 +36,22 @@ class Box(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
-    def iou(self, other: "Box") -> float:
+    def shared_area(self, other: "Box") -> int:
         width = min(self.x1, other.x1) - max(self.x0, other.x0)
         height = min(self.y1, other.y1) - max(self.y0, other.y0)
-        shared = max(width, 0) * max(height, 0)
+        return max(width, 0) * max(height, 0)
+
+    def iou(self, other: "Box") -> float:
+        shared = self.shared_area(other)
         return shared / (self.area + other.area - shared)
+
+    def nesting(self, other: "Box") -> float:
+        """The share of the smaller box that lies in the larger."""
+        return self.shared_area(other) / min(self.area, other.area)
+
+    def enlarged(self, factor: float) -> "Box":
+        x, y = round(self.width * (factor - 1) / 2), round(self.height * (factor - 1) / 2)
+        return Box(self.x0 - x, self.y0 - y, self.x1 + x, self.y1 + y)
 
     def shifted(self, x: int, y: int) -> "Box":
         return Box(self.x0 + x, self.y0 + y, self.x1 + x, self.y1 + y)
@@ -52,6 +63,12 @@ def paint_boxes(boxes: Iterable[Box], shape: tuple[int, ...]) -> np.ndarray:
     for box in boxes:
         union[box.slices] = True
     return union
+
+
+def inscribed_ellipse(box: Box) -> np.ndarray:
+    """A boolean mask of the box's size that touches all four sides."""
+    y, x = (np.abs(np.arange(side) - (side - 1) / 2) // 1 * 2 / side for side in (box.height, box.width))
+    return np.hypot(y[:, None], x) <= 1
 
 
 def components(mask: np.ndarray) -> list[np.ndarray]:

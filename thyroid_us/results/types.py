@@ -26,9 +26,20 @@ class Region:
     spacing_mm: tuple[float, float] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    """Grad-CAM for the positive class: coarse ``values`` that span ``box``, which may overhang the picture."""
+
+    box: Box
+    values: np.ndarray
+
+
 @dataclass(frozen=True)
 class Nodule:
-    """``confidence`` says how sure the finding is; ``probability`` and ``label`` are its rating."""
+    """``confidence`` says how sure the finding is; ``probability`` and ``label`` are its rating.
+
+    ``outline`` lists the (x, y) corners of the polygon through its outermost pixels.
+    """
 
     id: int
     box: Box
@@ -38,6 +49,8 @@ class Nodule:
     aspect_ratio: float
     probability: float | None = None
     label: str | None = None
+    outline: list[tuple[int, int]] | None = field(default=None, repr=False)
+    heat_map: HeatMap | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def measured(cls, id: int, box: Box, confidence: float, region: Region) -> "Nodule":
@@ -61,11 +74,13 @@ class ImageResult:
     regions: list[Region]
     nodules: list[Nodule]
     warnings: list[str]
-    mask_png: bytes = field(repr=False)
+    mask_png: bytes | None = field(repr=False)
 
     @property
-    def mask(self) -> np.ndarray:
-        """(rows, columns) of ``Tissue`` values. Kept compressed, so long runs stay small."""
+    def mask(self) -> np.ndarray | None:
+        """(rows, columns) of ``Tissue`` values, kept compressed. None only from the locator alone."""
+        if self.mask_png is None:
+            return None
         return np.asarray(cv2.imdecode(np.frombuffer(self.mask_png, np.uint8), cv2.IMREAD_UNCHANGED))
 
 
@@ -83,3 +98,8 @@ class Report:
     models: dict[str, dict[str, Any]]
     images: list[ImageResult] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def rating(self) -> dict[str, Any] | None:
+        """What the nodules' ratings mean and their measured AUC; None if nodules are not rated."""
+        return self.models.get("diagnosis", {}).get("rating")

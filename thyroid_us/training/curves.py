@@ -10,12 +10,14 @@ from tqdm import tqdm
 
 from thyroid_us.drawing import overlay
 
+SAMPLES = 6
+
 
 class TensorBoardLog:
     """Attach to the trainer. Nothing is created until training starts."""
 
-    def __init__(self, output_dir: str | None, evaluator: Engine, samples: int = 6):
-        self.folder, self.evaluator, self.samples = Path(str(output_dir), "tensorboard"), evaluator, samples
+    def __init__(self, output_dir: str | None, evaluator: Engine, stage: str):
+        self.folder, self.evaluator, self.stage = Path(str(output_dir), "tensorboard", stage), evaluator, stage
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._open)
@@ -33,11 +35,11 @@ class TensorBoardLog:
 
     def _log_overlay(self, evaluator: Any) -> None:
         state = evaluator.state
-        number, rest = divmod(state.iteration - 1, -(-state.epoch_length // self.samples))
-        if rest == 0 and state.batch["scan"].panes:
-            pane = state.batch["scan"].panes[0]
-            masks = (state.batch["truth"], state.output["findings"].mask)
-            pair = np.hstack([overlay(pane.pixels, mask[pane.box.slices]) for mask in masks])
+        number, rest = divmod(state.iteration - 1, -(-state.epoch_length // SAMPLES))
+        if rest == 0 and "findings" in state.output:
+            scan, findings = state.batch["scan"], state.output["findings"]
+            found = overlay(scan.tissue, findings.mask, [nodule.box for nodule in findings.nodules])
+            pair = np.hstack([overlay(scan.tissue, state.batch["truth"]), found])
             self.writer.add_image(f"truth_and_prediction/{number}", pair, state.epoch, dataformats="HWC")
 
     def _log_scores(self, evaluator: Engine) -> None:
@@ -45,5 +47,6 @@ class TensorBoardLog:
         for name, value in scores.items():
             self.writer.add_scalar(f"validation/{name}", value, evaluator.state.epoch)
         tqdm.write(
-            f"Epoch {evaluator.state.epoch}: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+            f"{self.stage}, epoch {evaluator.state.epoch}: "
+            + ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
         )

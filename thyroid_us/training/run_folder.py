@@ -1,19 +1,23 @@
 """A training run's folder, which is itself a bundle."""
 
 import shutil
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-from ignite.engine import Engine, Events
+from ignite.engine import Events
+from torch import nn
 
 from thyroid_us.bundles.folders import WEIGHTS, read_json, read_metadata, shipped_bundles
 from thyroid_us.bundles.runner import running_workflow
-from thyroid_us.bundles.weights import save_weights
+from thyroid_us.bundles.weights import load_weights, save_weights
 from thyroid_us.datasets.data_list import DataList
 from thyroid_us.errors import UsageError
 from thyroid_us.storage import replacing, write_json
+from thyroid_us.training.checkpoints import restore, snapshot
+from thyroid_us.training.stages import Engines, Stage
 
 LAST = Path("checkpoints/last.pt")
 # A resumed run may have moved, but what it learns from and how must not change.
@@ -27,6 +31,7 @@ MAY_CHANGE = {
     "device",
     "amp",
     "teacher",
+    "start_from",
 }
 
 
@@ -46,26 +51,47 @@ class RunFolder:
         elif not self.overwrite and any((self.path / part).exists() for part in ("configs", WEIGHTS, LAST)):
             raise UsageError(f"{self.path}: already holds a run; pass --resume True or --overwrite True")
 
-    def train(self, trainer: Any, evaluator: Any, schedule: Any, data: DataList, settings: dict[str, Any]) -> None:
-        """Run the trainer. ``settings`` are those that the run's metadata passes on to inference."""
-        parts = {"trainer": trainer, "network": trainer.network, "optimizer": trainer.optimizer, "schedule": schedule}
+    def train(self, network: nn.Module, stages: Sequence[Stage], data: DataList, settings: dict[str, Any]) -> None:
+        """Run the stages in order. ``settings`` are those that the run's metadata passes on to inference."""
         config = {key: value for key, value in running_workflow().parser.get().items() if key != "_meta_"}
+        checkpoint = None
         if self.resume:
             self._check_unchanged(config, data)
-            self._restore(parts, evaluator)
-        else:
-            self._create(config, data, settings)
-        evaluator.add_event_handler(Events.COMPLETED, self._keep_if_best)
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, _validate_at_the_end, evaluator)
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._checkpoint(parts, evaluator))
-        if trainer.state.epoch < trainer.state.max_epochs:  # ignite would start a finished run again
+            checkpoint = torch.load(self.path / LAST, map_location="cpu", weights_only=True)
+            network.load_state_dict(checkpoint["network"])
+            stages = stages[[stage.name for stage in stages].index(checkpoint["stage"]) :]
+        for number, stage in enumerate(stages):
+            engines = stage.prepare()
+            if number == 0 and checkpoint:
+                restore(checkpoint, network, engines)
+            elif number == 0:
+                self._create(config, data, settings)
+            self._run(network, stage, engines)
+        print(f"The run is in {self.path}")
+
+    def _run(self, network: nn.Module, stage: Stage, engines: Engines) -> None:
+        trainer, evaluator, _ = engines
+
+        @evaluator.on(Events.COMPLETED)
+        def keep_weights() -> None:
+            if not stage.keep_best or evaluator.state.best_metric_epoch == evaluator.state.epoch:
+                save_weights(network, self.path)
+                write_json(self.path / "configs/metadata.json", read_metadata(self.path) | stage.learned())
+
+        @trainer.on(Events.EPOCH_COMPLETED)
+        def end_epoch() -> None:
+            if trainer.state.epoch == trainer.state.max_epochs != evaluator.state.epoch:
+                evaluator.run(trainer.state.epoch)  # the last epoch need not fall on the interval
+            with replacing(self.path / LAST) as file:
+                torch.save(snapshot(stage.name, network, engines), file)
+
+        if trainer.state.epoch < trainer.state.max_epochs:  # ignite would start a finished stage again
             trainer.run()
-        best = evaluator.state
-        print(f"Best validation score {best.best_metric:.3f}, at epoch {best.best_metric_epoch}. Run: {self.path}")
+        load_weights(network, self.path, trainer.state.device)
 
     def _create(self, config: dict[str, Any], data: DataList, settings: dict[str, Any]) -> None:
         configs = {name: read_json(self.template / f"configs/{name}.json") for name in ("inference", "evaluate")}
-        configs["inference"]["network_def"] = config["network_def"]
+        configs["inference"]["network_def"] = _with_values(config["network_def"], config)
         fresh = {
             "bundle_root": configs["inference"]["bundle_root"],
             "output_dir": None,
@@ -86,7 +112,7 @@ class RunFolder:
         )
         for stale in (WEIGHTS, LAST):
             (self.path / stale).unlink(missing_ok=True)
-        for events in self.path.glob("tensorboard/events.out.tfevents.*"):
+        for events in self.path.glob("tensorboard/*/events.out.tfevents.*"):
             events.unlink()
         for name, content in configs.items():
             write_json(self.path / f"configs/{name}.json", content)
@@ -100,25 +126,9 @@ class RunFolder:
         if read_metadata(self.path)["training_data"]["sha256"] != data.describe()["sha256"]:
             raise UsageError(f"{self.path}: was started with another data list than {data.path}")
 
-    def _keep_if_best(self, evaluator: Any) -> None:
-        if evaluator.state.best_metric_epoch == evaluator.state.epoch:
-            save_weights(evaluator.network, self.path)
 
-    def _checkpoint(self, parts: dict[str, Any], evaluator: Engine) -> None:
-        state = {name: dict(part.state_dict()) for name, part in parts.items()}
-        best = {key: getattr(evaluator.state, key) for key in ("best_metric", "best_metric_epoch")}
-        with replacing(self.path / LAST) as file:
-            torch.save({**state, "best": best, "random": torch.get_rng_state()}, file)
-
-    def _restore(self, parts: dict[str, Any], evaluator: Engine) -> None:
-        state = torch.load(self.path / LAST, map_location="cpu", weights_only=True)
-        for name, part in parts.items():
-            part.load_state_dict(state[name])
-        vars(evaluator.state).update(state["best"])
-        torch.set_rng_state(state["random"])
-
-
-def _validate_at_the_end(trainer: Engine, evaluator: Any) -> None:
-    """The last epoch need not fall on the validation interval."""
-    if trainer.state.epoch == trainer.state.max_epochs != evaluator.state.epoch:
-        evaluator.run(trainer.state.epoch)
+def _with_values(part: Any, config: dict[str, Any]) -> Any:
+    """Replace references to settings by their values, so that ``part`` can stand in another config."""
+    if isinstance(part, dict):
+        return {key: _with_values(value, config) for key, value in part.items()}
+    return _with_values(config[part[1:]], config) if isinstance(part, str) and part.startswith("@") else part

@@ -1,6 +1,5 @@
 """How a training step is set up and guarded."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ import torch
 from ignite.engine import Engine, Events
 from monai.inferers import Inferer
 
-from custom_nets import DSRUNet
 from thyroid_us.errors import UsageError
 
 
@@ -31,24 +29,14 @@ class StopOnNonFiniteLoss:
 
     def _check(self, engine: Any) -> None:
         if not torch.isfinite(loss := engine.state.output["loss"]):
-            raise UsageError(f"the loss became {loss.item()} in epoch {engine.state.epoch}; lower --learning_rate")
+            raise UsageError(f"the loss became {loss.item()} in epoch {engine.state.epoch}; lower the learning rate")
 
 
-def warm_cosine(optimizer: torch.optim.Optimizer, steps: int, warm_up: float, final: float) -> Any:
-    """Rise over the share ``warm_up`` of the steps, then fall to the share ``final`` of the rate."""
-
-    def factor(step: int) -> float:
-        fall = final + (1 - final) * (1 + math.cos(math.pi * step / steps)) / 2
-        return min(1.0, (step + 1) / max(1.0, warm_up * steps)) * fall
-
-    return torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
-
-
-def load_pretrained(network: DSRUNet, name: str | bool) -> None:
-    """Start the encoder from timm's ImageNet weights of that name, which are downloaded once."""
+def load_pretrained(network: Any, name: str | bool, **options: Any) -> None:
+    """Start ``network.load_encoder`` from timm's ImageNet weights of that name, which are downloaded once."""
     if not name:
         return
     try:
-        network.load_encoder(timm.create_model(str(name), pretrained=True))
+        network.load_encoder(timm.create_model(str(name), pretrained=True, **options))
     except Exception as error:
         raise UsageError(f"cannot start from {name} ({error}); --pretrained False trains from scratch") from error

@@ -1,33 +1,11 @@
-"""Augment a whole batch on the training device."""
+"""Random changes to a whole batch on the training device. The first channel is the picture."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
-from monai.engines import PrepareBatch
 from torch import Tensor
 
 from thyroid_us.transforms.random_fields import blur, chance, coordinates, noise, resample, uniform
-
-Step = Callable[[Tensor, Tensor], Tensor]
-
-
-class AugmentBatch(PrepareBatch):
-    """Run ``steps`` over (N, [image, thyroid, nodule], rows, columns); return the input and loss target."""
-
-    def __init__(self, steps: Sequence[Step]):
-        self.steps = steps
-
-    def __call__(
-        self, batchdata: dict[str, Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        batch = batchdata["pane"].to(device, non_blocking=non_blocking) / 255
-        known = batchdata["known"].to(device)
-        for step in self.steps:
-            batch = step(batch, known)
-        image, thyroid, nodule = batch.split(1, dim=1)
-        target = torch.cat([1 - thyroid, (thyroid - nodule).clamp(min=0), nodule], dim=1)
-        return image.contiguous(), torch.where(known[..., None, None], target, -1.0)
 
 
 class MoveProbe:
@@ -38,16 +16,26 @@ class MoveProbe:
         stretch: the largest change of aspect, as a logarithm.
         rotate: in radians.
         bend: the deviation of a smooth displacement, in half sides.
+        upside_down: the chance of a vertical flip.
     """
 
-    def __init__(self, size: Sequence[int], crop: Sequence[float], stretch: float, rotate: float, bend: float):
+    def __init__(
+        self,
+        size: Sequence[int],
+        crop: Sequence[float],
+        stretch: float,
+        rotate: float,
+        bend: float,
+        upside_down: float = 0.0,
+    ):
         self.size, self.crop, self.stretch, self.rotate, self.bend = size, crop, stretch, rotate, bend
+        self.upside_down = upside_down
 
-    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+    def __call__(self, batch: Tensor) -> Tensor:
         canvas = batch.new_empty(len(batch), 1, *self.size)
         x, y = coordinates(canvas)
         x = x * (1 - 2 * chance(batch, 0.5)) + self.bend * noise(canvas, 4, 4)
-        y = y + self.bend * noise(canvas, 4, 4)
+        y = y * (1 - 2 * chance(batch, self.upside_down)) + self.bend * noise(canvas, 4, 4)
         side = uniform(batch, *self.crop)
         aspect = uniform(batch, -self.stretch / 2, self.stretch / 2).exp()
         width, height = side * aspect, side / aspect
@@ -65,7 +53,7 @@ class ChangeScanner:
     def __init__(self, strength: float = 1.0):
         self.strength = strength
 
-    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+    def __call__(self, batch: Tensor) -> Tensor:
         image = batch[:, :1]
         rows, columns = image.shape[-2:]
         x, y = coordinates(image)
@@ -94,7 +82,7 @@ class ChangeContrast:
     def __init__(self, brightness: float, contrast: float):
         self.brightness, self.contrast = brightness, contrast
 
-    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+    def __call__(self, batch: Tensor) -> Tensor:
         image = batch[:, :1] * uniform(batch, 1 - self.contrast, 1 + self.contrast)
         image = image + uniform(batch, -self.brightness, self.brightness)
         return torch.cat([image.clamp(0, 1), batch[:, 1:]], dim=1)

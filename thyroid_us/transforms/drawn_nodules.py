@@ -20,11 +20,11 @@ class DrawNodules:
     def __init__(self, healthy: float, nodular: float):
         self.healthy, self.nodular = healthy, nodular
 
-    def __call__(self, batch: Tensor, known: Tensor) -> Tensor:
+    def __call__(self, batch: Tensor, fully_outlined: Tensor) -> Tensor:
         free = (batch[:, 1:2] > 0.7) & (batch[:, 2:3] == 0)
         odds = torch.where(batch[:, 2].amax((1, 2)) > 0, self.nodular, self.healthy)
         roomy = free.float().mean((1, 2, 3)) > SMALLEST_GLAND_SHARE
-        chosen = (torch.rand_like(odds) < odds) & roomy & known.all(1)
+        chosen = (torch.rand_like(odds) < odds) & roomy & fully_outlined
         if chosen.any():
             batch = batch.clone()
             batch[chosen] = _draw(batch[chosen], free[chosen].float())

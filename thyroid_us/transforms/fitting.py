@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from thyroid_us.results import Box
+
 
 class Fitting:
     """Stretch to ``size`` (rows, columns), or keep the aspect and pad right and below with zeros."""
@@ -23,6 +25,15 @@ class Fitting:
     def restore(self, plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         rows, columns = self._filled(shape)
         return _resize(plane[:rows, :columns], *shape)
+
+    def scale(self, shape: tuple[int, ...]) -> tuple[float, float]:
+        """Input pixels for each pixel of the pane, along x and y."""
+        rows, columns = self._filled(shape)
+        return columns / shape[1], rows / shape[0]
+
+    def restore_box(self, corners: Sequence[float], shape: tuple[int, ...]) -> Box:
+        restored = np.rint(np.divide(corners, self.scale(shape) * 2))
+        return Box(*restored.clip(0, shape[::-1] * 2).astype(int).tolist())
 
     def _filled(self, shape: tuple[int, ...]) -> tuple[int, int]:
         if not self.keep_aspect:

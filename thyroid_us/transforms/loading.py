@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 
+from thyroid_us.errors import UsageError
 from thyroid_us.reading import read_frame, read_label
+from thyroid_us.results import Box, Tissue, components, inscribed_ellipse
 from thyroid_us.transforms.fitting import Fitting
 
 Sample = dict[str, Any]
@@ -23,11 +25,24 @@ class LoadScand(Transform):
 
 
 class LoadTruthd(Transform):
-    """Add ``truth``, the mask that ``label`` names, at the source's size. It precedes ``FitPanesd``."""
+    """Add ``truth``, a mask at the source's size, and ``true_boxes``. It precedes ``FitPanesd``.
+
+    Each is derived from the other where an item has only one: a box stands for the ellipse inside it.
+    """
 
     def __call__(self, data: Sample) -> Sample:
-        label, image = Path(data["label"]), Path(data["image"])
-        return {**data, "truth": read_label(label, data["label_format"], image, data["scan"].shape)}
+        image, shape = Path(data["image"]), data["scan"].shape
+        truth = np.zeros(shape, np.uint8)
+        if "label" in data:
+            truth = read_label(Path(data["label"]), data["label_format"], image, shape)
+        if "boxes" not in data:
+            boxes = [Box.around(part) for part in components(truth == Tissue.NODULE)]
+            return {**data, "truth": truth, "true_boxes": boxes}
+        boxes = [_checked_box(corners, image, shape) for corners in data["boxes"]]
+        if "nodule" not in data["outlined"]:
+            for box in boxes:
+                truth[box.slices][inscribed_ellipse(box)] = Tissue.NODULE
+        return {**data, "truth": truth, "true_boxes": boxes}
 
 
 class FitPanesd(Transform):
@@ -39,3 +54,13 @@ class FitPanesd(Transform):
     def __call__(self, data: Sample) -> Sample:
         panes = np.array([self.fitting.fit(pane.pixels) for pane in data["scan"].panes], np.float32)
         return {**data, "image": torch.from_numpy(panes / 255).reshape(-1, 1, self.fitting.rows, self.fitting.columns)}
+
+
+def _checked_box(corners: Any, image: Path, shape: tuple[int, int]) -> Box:
+    try:
+        x0, y0, x1, y1 = (round(corner) for corner in corners)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{image}: its box {corners} is not four numbers") from error
+    if not (0 <= x0 < x1 <= shape[1] and 0 <= y0 < y1 <= shape[0]):
+        raise UsageError(f"{image}: its box {corners} is not [x0, y0, x1, y1] inside {shape[1]} x {shape[0]} pixels")
+    return Box(x0, y0, x1, y1)

@@ -1,7 +1,7 @@
 """From the network's probabilities to outlines in the source's pixels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -10,6 +10,7 @@ import torch
 from monai.inferers import Inferer
 from monai.transforms import Transform
 
+from thyroid_us.reading import Pane
 from thyroid_us.results import Box, Nodule, Tissue, components
 from thyroid_us.transforms.fitting import Fitting
 from thyroid_us.transforms.loading import Sample
@@ -19,7 +20,7 @@ STRAY_GLAND_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Findings:
-    mask: np.ndarray
+    mask: np.ndarray | None
     nodules: list[Nodule]
 
 
@@ -58,14 +59,14 @@ class Outlined(Transform):
 
     Args:
         classes: those that the weights were taught. No other is drawn.
-        outline: the probability at a nodule's border.
+        border: the probability at a nodule's border.
         confidence: the least mean probability inside a nodule.
         area: a nodule's least share of its pane.
     """
 
-    def __init__(self, classes: Sequence[str], outline: float, confidence: float, area: float):
+    def __init__(self, classes: Sequence[str], border: float, confidence: float, area: float):
         self.classes = classes
-        self.outline, self.confidence, self.area = outline, confidence, area
+        self.border, self.confidence, self.area = border, confidence, area
 
     def __call__(self, data: Sample) -> Sample:
         mask = np.zeros(data["scan"].shape, np.uint8)
@@ -79,13 +80,21 @@ class Outlined(Transform):
                         view[part] = Tissue.GLAND
             if "nodule" not in self.classes:
                 continue
-            for part in components(_without_holes(nodule > self.outline)):
+            for part in components(_without_holes(nodule > self.border)):
                 confidence = float(nodule[part].mean())
                 if confidence >= self.confidence and part.mean() >= self.area:
                     view[part] = Tissue.NODULE
-                    box = Box.around(part).shifted(pane.box.x0, pane.box.y0)
-                    nodules.append(Nodule.measured(len(nodules) + 1, box, confidence, pane.region))
+                    nodules.append(outlined_nodule(part, pane, confidence))
         return {**data, "findings": Findings(mask, nodules)}
+
+
+def outlined_nodule(part: np.ndarray, pane: Pane, confidence: float) -> Nodule:
+    """The nodule that fills ``part``, a connected mask of the pane's size."""
+    borders, _ = cv2.findContours(
+        part.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=pane.box[:2]
+    )
+    nodule = Nodule.measured(0, Box.around(part).shifted(*pane.box[:2]), confidence, pane.region)
+    return replace(nodule, outline=[(x, y) for x, y in borders[0][:, 0].tolist()])
 
 
 def _without_holes(mask: np.ndarray) -> np.ndarray:

@@ -1,0 +1,104 @@
+"""The nodule locator: Faster R-CNN whose confidence is the RPN's (doi:10.1038/s41598-023-28932-2)."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision import ops
+from torchvision.models.detection._utils import BoxCoder
+from torchvision.models.detection.faster_rcnn import TwoMLPHead
+
+from custom_nets.proposals import Proposer
+from custom_nets.trunk import ResNetTrunk
+
+POOLED = 7
+REFINED_IN_TRAINING = 12
+
+
+class Locator(nn.Module):
+    """Proposes boxes over an FPN and refines them. The R-CNN head only regresses.
+
+    Args:
+        levels: the ResNet layers under the FPN, counted from 1.
+        channels: of the FPN.
+        hidden: of the R-CNN head's two layers.
+        proposals: how many boxes are returned for each picture.
+        margin: a proposal is enlarged by this factor for pooling, so that the head sees the border.
+        hard_negatives: the share of sampled background anchors that are the highest-scoring ones.
+    """
+
+    def __init__(
+        self,
+        trunk: ResNetTrunk,
+        levels: Sequence[int] = (1, 2, 4),
+        channels: int = 48,
+        hidden: int = 128,
+        proposals: int = 24,
+        margin: float = 1.4,
+        hard_negatives: float = 0.5,
+    ):
+        super().__init__()
+        self.trunk, self.levels, self.proposals, self.margin = trunk, levels, proposals, margin
+        inputs = [trunk.channels[level - 1] for level in levels]
+        self.fpn = ops.FeaturePyramidNetwork(inputs, channels, norm_layer=nn.BatchNorm2d)
+        self.proposer = Proposer(channels, len(levels), hard_negatives)
+        regress = nn.Linear(hidden, 4)
+        nn.init.normal_(regress.weight, std=0.001)
+        self.head = nn.Sequential(TwoMLPHead(channels * POOLED**2, hidden), regress)
+        self.coder = BoxCoder((10.0, 10.0, 5.0, 5.0))
+
+    def forward(self, image: Tensor, boxes: list[Tensor] | None = None) -> Tensor:
+        """(N, [x0, y0, x1, y1, objectness], proposals), which overlap. Given true ``boxes``, the three losses."""
+        stages = self.trunk(image)
+        features = list(self.fpn(OrderedDict((str(level), stages[level - 1]) for level in self.levels)).values())
+        anchors, objectness, offsets = self.proposer(image, features)
+        with torch.autocast(image.device.type, enabled=False):
+            scores, best = objectness.detach().topk(min(self.proposals, len(anchors)), dim=1)
+            chosen = offsets.detach().gather(1, best[..., None].expand(-1, -1, 4))
+            proposed = list(self.proposer.decode(chosen, anchors[best], image.shape[-2:]))
+            if boxes is not None:
+                losses = self.proposer.losses(anchors, objectness, offsets, boxes)
+                return torch.stack([*losses, self._refinement_loss(features, proposed, boxes)])
+            refined = self.coder.decode(self._regress(features, proposed), proposed).view(len(image), -1, 4)
+            refined = ops.clip_boxes_to_image(refined, image.shape[-2:])
+            return torch.cat([refined, scores.sigmoid()[..., None]], dim=2).transpose(1, 2)
+
+    def _regress(self, features: list[Tensor], boxes: list[Tensor]) -> Tensor:
+        """Pool each box from the coarsest level that gives it a cell for each bin.
+
+        torchvision's ``MultiScaleRoIAlign`` assumes that levels are consecutive, which these are not.
+        """
+        corners = torch.cat(boxes)
+        centres, sides = (corners[:, :2] + corners[:, 2:]) / 2, (corners[:, 2:] - corners[:, :2])
+        picture = torch.cat([own.new_full((len(own), 1), number) for number, own in enumerate(boxes)])
+        regions = torch.cat([picture, centres - sides * self.margin / 2, centres + sides * self.margin / 2], dim=1)
+        strides = [2 ** (level + 1) for level in self.levels]
+        chosen = torch.bucketize(sides.prod(1).sqrt(), POOLED * sides.new_tensor(strides[1:]))
+        pooled = corners.new_zeros(len(corners), features[0].shape[1], POOLED, POOLED)
+        for number, (level, stride) in enumerate(zip(features, strides, strict=True)):
+            own = chosen == number
+            pooled[own] = ops.roi_align(level.float(), regions[own], POOLED, 1 / stride, 2, aligned=True)
+        return self.head(pooled)
+
+    def _refinement_loss(self, features: list[Tensor], proposed: list[Tensor], boxes: list[Tensor]) -> Tensor:
+        starts, goals = [], []
+        for candidates, true in zip(proposed, boxes, strict=True):
+            if len(true):
+                # Shaken true boxes teach the head before the RPN proposes anything useful.
+                near = true.repeat(4, 1)
+                near = near + (near[:, 2:] - near[:, :2]).repeat(1, 2) * torch.empty_like(near).uniform_(-0.2, 0.2)
+                candidates = torch.cat([candidates, near])
+                overlap, nearest = ops.box_iou(candidates, true).max(1)
+                kept = torch.where(overlap >= 0.4)[0]
+                kept = kept[torch.randperm(len(kept))[:REFINED_IN_TRAINING]]
+                starts.append(candidates[kept])
+                goals.append(true[nearest[kept]])
+            else:
+                starts.append(true)
+                goals.append(true)
+        targets = torch.cat(self.coder.encode(goals, starts))
+        errors = F.smooth_l1_loss(self._regress(features, starts), targets, beta=1 / 9, reduction="sum")
+        # torchvision divides by all sampled regions, of which a quarter are positive.
+        return errors / (4 * max(1, len(targets)))

@@ -1,0 +1,50 @@
+"""A timm ResNet, cut short or narrowed to keep the weights small."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from custom_nets.attention import ATTENTIONS
+
+
+class ResNetTrunk(nn.Module):
+    """Maps grey (N, 1, H, W) in [0, 1] to the output of each stage, at strides 4, 8, 16 and 32.
+
+    Args:
+        name: a timm ResNet, with the tag of the ImageNet weights that training starts from.
+        blocks: how many blocks each stage keeps. Later stages are dropped.
+        widths: each stage's inner channels.
+        attention: "gsam", "se" or "none": the gate before each block's last convolution.
+    """
+
+    def __init__(
+        self, name: str, blocks: Sequence[int], widths: Sequence[int] = (64, 128, 256, 512), attention: str = "none"
+    ):
+        super().__init__()
+        if attention not in ATTENTIONS:
+            raise ValueError(f"attention must be one of {list(ATTENTIONS)}, got {attention!r}.")
+        self.name = name
+        resnet: Any = timm.create_model(name, in_chans=1, num_classes=0, layers=blocks, channels=widths[: len(blocks)])
+        self.channels = [stage["num_chs"] for stage in resnet.feature_info[1:]]
+        parts = ["conv1", "bn1", "act1", "maxpool", *(f"layer{stage + 1}" for stage in range(len(blocks)))]
+        self.layers = nn.ModuleDict({part: getattr(resnet, part) for part in parts})
+        for block in [module for module in self.modules() if hasattr(module, "downsample")]:
+            slot, last = ("act2", block.conv3) if hasattr(block, "conv3") else ("act1", block.conv2)
+            gate = ATTENTIONS[attention](last.in_channels)  # type: ignore[union-attr]
+            setattr(block, slot, nn.Sequential(getattr(block, slot), gate))
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        x, outputs = (image - 0.45) / 0.225, []  # ImageNet's grey mean and deviation
+        for layer in self.layers.values():
+            x = layer(x)
+            outputs.append(x)
+        return outputs[-len(self.channels) :]
+
+    def load_encoder(self, resnet: nn.Module) -> None:
+        """Copy from the full grey ResNet; a narrowed stage takes its first channels."""
+        source = resnet.state_dict()
+        for name, tensor in self.layers.state_dict().items():
+            if ".act" not in name:  # the gates are new
+                tensor.copy_(source[name][tuple(slice(size) for size in tensor.shape)])

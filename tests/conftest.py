@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from support import LOCATOR, OUTLINER, train
+
+from thyroid_us.datasets.phantom_studies import write_phantoms
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("THYROID_DATA"):
+        pytest.skip("THYROID_DATA is not set")
+    return Path(os.environ["THYROID_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Seven patients to train on, two to validate with and two to test."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(folder, patients=11)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def study(phantoms):
+    """Two stills with a nodule, then a healthy one."""
+    return phantoms / "studies/phantom-0-001"
+
+
+@pytest.fixture(scope="session")
+def runs(phantoms, tmp_path_factory):
+    """A barely trained run of each bundle, with networks that differ from the shipped ones."""
+    changes = {OUTLINER: {"network_def#context": "aspp"}, LOCATOR: {"attention": "se", "aspect_ratio": False}}
+    return {bundle: train(bundle, phantoms, tmp_path_factory.mktemp("run"), **own) for bundle, own in changes.items()}
+
+
+@pytest.fixture(params=[OUTLINER, LOCATOR], ids=lambda bundle: bundle.name)
+def bundle(request):
+    return request.param

@@ -1,0 +1,65 @@
+"""What several test modules share."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import monai.bundle
+import numpy as np
+import pytest
+
+from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, shipped_bundles
+from thyroid_us.datasets.phantom import make_phantom
+from thyroid_us.errors import user_mistake
+
+ROOT = Path(__file__).parents[1]
+OUTLINER, LOCATOR = (shipped_bundles()[name] for name in (SEGMENTATION, DIAGNOSIS))
+CONFIGS = {"training": "train.json", "evaluating": "evaluate.json", "inference": "inference.json"}
+QUICK = {
+    OUTLINER: {"pretrained": False, "epochs": 1, "image_size": [64, 64], "batch_size": 4},
+    LOCATOR: {"pretrained": False, "epochs": 1, "image_size": [64, 64], "batch_size": 4, "rating_size": [48, 48]},
+}
+
+
+def run_bundle(bundle, action, overlays=(), **settings):
+    configs = [str(bundle / "configs" / name) for name in (CONFIGS[action], *overlays)]
+    settings = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+    monai.bundle.run(action, config_file=configs, **settings)
+
+
+def train(bundle, dataset_dir, output_dir, **settings):
+    run_bundle(bundle, "training", dataset_dir=dataset_dir, output_dir=output_dir, **QUICK[bundle] | settings)
+    return output_dir
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+@contextmanager
+def refused(*causes):
+    """The call fails with an error of ours that names each cause, however MONAI wraps it."""
+    with pytest.raises((RuntimeError, ValueError)) as raised:
+        yield
+    mistake = user_mistake(raised.value)
+    if mistake is None:
+        raise raised.value
+    for cause in causes:
+        assert cause in str(mistake)
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def edited_list(phantoms, path, edit):
+    content = read(phantoms / "data_list.json")
+    edit(content)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def phantom(seed=0, spacing=(0.1, 0.1), nodule_db=-13):
+    return make_phantom(np.random.default_rng(seed), spacing, nodule_db)

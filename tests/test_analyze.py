@@ -1,0 +1,217 @@
+import csv
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from support import LOCATOR, OUTLINER, phantom, python, read, refused, run_bundle
+from typer.testing import CliRunner
+
+import thyroid_us
+from thyroid_us.analysis.analyzer import Analyzer
+from thyroid_us.cli import app
+from thyroid_us.datasets.phantom_studies import as_dicom
+from thyroid_us.reading import Frame, read_frame
+from thyroid_us.results import Box, components
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def output(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    assert command("analyze", study, "--output", folder).exit_code == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def analyzer():
+    return Analyzer()
+
+
+def test_report_masks_and_table_agree(output):
+    report = read(output / "report.json")
+    assert report["format"] == 1 and report["skipped"] == []
+    assert [(image["source"], len(image["nodules"])) for image in report["images"]] == [
+        ("IM0001.dcm", 1),
+        ("IM0002.dcm", 1),
+        ("IM0003.dcm", 0),
+    ]
+    for image in report["images"]:
+        mask = Image.open(output / image["mask"])
+        assert (mask.mode, mask.size) == ("L", (image["columns"], image["rows"]))
+        boxes = [list(Box.around(part)) for part in components(np.asarray(mask) == 2)]
+        assert boxes == [nodule["box"] for nodule in image["nodules"]]
+    nodules = [nodule for image in report["images"] for nodule in image["nodules"]]
+    rows = csv.DictReader((output / "nodules.csv").read_text().splitlines())
+    for nodule, row in zip(nodules, rows, strict=True):
+        assert (float(row["width_mm"]), row["label"]) == (nodule["width_mm"], nodule["label"])
+        assert float(row["rating_auc"]) == report["models"]["diagnosis"]["rating"]["auc"]["value"]
+        assert Image.open(output / nodule["grad_cam"]).mode == "RGB"
+
+
+def test_the_shipped_rating_never_says_malignant(output):
+    assert read(output / "report.json")["models"]["diagnosis"]["rating"]["positive"] == "suspicious"
+    assert not any(b"malignant" in content for content in files(output).values())
+
+
+def test_no_name_id_or_absolute_path_reaches_the_report(output, study):
+    for content in files(output).values():
+        assert not any(secret in content for secret in (b"PHANTOM^", b"phantom-0-001", str(study.parent).encode()))
+    (picture,) = output.glob("pictures/*IM0001*")
+    region = Box(*read(output / "report.json")["images"][0]["regions"][0]["box"])
+    assert Image.open(picture).size == (region.width, region.height)
+
+
+@pytest.mark.parametrize("spacing", [(0.07, 0.07), (0.08, 0.13)])
+def test_a_phantom_is_measured_in_millimetres(spacing, tmp_path):
+    scan = phantom(spacing=spacing)
+    as_dicom([scan], "p").save_as(tmp_path / "IM1", enforce_file_format=True)
+    (image,) = thyroid_us.analyze([tmp_path / "IM1"]).images
+    true, (nodule,) = Box.around(scan.mask == 2), image.nodules
+    assert image.regions[0].spacing_mm == pytest.approx(spacing)
+    assert (nodule.width_mm, nodule.height_mm) == pytest.approx(
+        (true.width * spacing[0], true.height * spacing[1]), rel=0.08
+    )
+
+
+def test_without_calibration_there_are_no_millimetres(analyzer):
+    (nodule,) = analyzer("a.png", Frame(phantom().pixels)).nodules
+    assert (nodule.width_mm, nodule.height_mm) == (None, None)
+    assert nodule.aspect_ratio == pytest.approx(nodule.box.height / nodule.box.width, abs=1e-3)
+
+
+def test_several_nodules_and_one_at_the_edge_are_each_rated(analyzer):
+    scan = phantom()
+    dual = analyzer("dual.png", Frame(np.hstack([scan.pixels, phantom(3).pixels // 3 * 2])))
+    assert [nodule.id for nodule in dual.nodules if nodule.label] == [1, 2]
+    true = Box.around(scan.mask == 2)
+    (cut,) = analyzer("cut.png", Frame(scan.pixels[:, true.x0 + true.width // 4 :].copy())).nodules
+    assert cut.box.x0 <= 2 and cut.label
+
+
+def test_burned_in_text_does_not_change_the_rating(data, analyzer):
+    rated = 0
+    for path in sorted(data.glob("ddti/*.jpg"))[::12]:
+        frame = read_frame(path)
+        results = [analyzer(path.name, frame)]
+        for text in ("", "TIRADS 2  BETHESDA 2", "TIRADS 5 (4C*) PAPILAR"):
+            pixels = frame.pixels.copy()
+            pixels[max(pane.box.y1 for pane in frame.panes) + 8 :] = 0
+            cv2.putText(pixels, text, (120, 354), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255))
+            results.append(analyzer(path.name + text + "changed", Frame(pixels)))
+        assert all(result.nodules == results[0].nodules for result in results), path.name
+        rated += any(nodule.probability for nodule in results[0].nodules)
+    assert rated > 25
+
+
+def test_a_cine_keeps_every_frame_and_shows_its_nodule_once(tmp_path):
+    scan = phantom()
+    frames = [replace(scan, pixels=np.roll(scan.pixels, 3 * shift, axis=0)) for shift in range(4)]
+    as_dicom(frames, "p").save_as(tmp_path / "cine.dcm", enforce_file_format=True)
+    report = thyroid_us.analyze(tmp_path / "cine.dcm", tmp_path / "out")
+    assert [(image.frame, [nodule.id for nodule in image.nodules]) for image in report.images] == [
+        (n, [1]) for n in range(4)
+    ]
+    assert len(list(tmp_path.glob("out/pictures/*"))) == 1
+
+
+def test_bad_files_cost_only_themselves(study, tmp_path):
+    inputs = shutil.copytree(study, tmp_path / "in")
+    whole = (inputs / "IM0001.dcm").read_bytes()
+    broken = {"cut.dcm": whole[:5000], "header.dcm": whole[:400], "empty.png": b"", "text.jpg": b"text"}
+    for name, content in {**broken, "notes.txt": b"text"}.items():
+        (inputs / name).write_bytes(content)
+    Image.new("L", (300, 200)).save(inputs / "blank.png")
+    assert command("analyze", inputs, "--output", tmp_path / "out").exit_code == 1
+    report = read(tmp_path / "out/report.json")
+    assert {skipped["source"] for skipped in report["skipped"]} == {*broken, "notes.txt"}
+    assert [image["assessed"] for image in report["images"]] == [True, True, True, False]
+    assert str(tmp_path) not in str(report)
+    for name in broken:
+        (inputs / name).unlink()
+    assert command("analyze", inputs, "--output", tmp_path / "sound").exit_code == 0
+
+
+def test_overwrite_replaces_only_our_own_files(study, output, tmp_path):
+    folder = shutil.copytree(output, tmp_path / "out")
+    (folder / "masks/mine.png").write_text("mine")
+    before = files(folder)
+    assert command("analyze", study / "IM0003.dcm", "--output", folder).exit_code == 2
+    assert files(folder) == before
+    assert command("analyze", study / "IM0003.dcm", "--output", folder, "--overwrite").exit_code == 0
+    assert {name for name in files(folder) if "IM0003" not in name} == {
+        "masks/mine.png",
+        "nodules.csv",
+        "report.html",
+        "report.json",
+    }
+
+
+def test_an_interrupted_run_leaves_the_old_report(study, output, tmp_path, monkeypatch):
+    def interrupt(self, source, frame):
+        if source == "IM0002.dcm":
+            raise KeyboardInterrupt
+        return real(self, source, frame)
+
+    folder, real = shutil.copytree(output, tmp_path / "out"), Analyzer.__call__
+    monkeypatch.setattr(Analyzer, "__call__", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        thyroid_us.analyze(study, folder, overwrite=True)
+    assert files(folder) == files(output)
+
+
+def test_wrong_calls_name_their_cause(study, tmp_path):
+    with refused("gone", "no such file"):
+        thyroid_us.analyze(tmp_path / "gone")
+    with refused("holds no files"):
+        thyroid_us.analyze(tmp_path)
+    with refused("'abacus' is not available"):
+        thyroid_us.analyze(study, device="abacus")
+    with refused("both an input and the output"):
+        thyroid_us.analyze(study, study)
+
+
+def test_each_bundles_inference_agrees_with_analyze(study, output, tmp_path):
+    for bundle in (OUTLINER, LOCATOR):
+        run_bundle(bundle, "inference", dataset_dir=study, output_dir=tmp_path / bundle.name)
+    assert files(tmp_path / OUTLINER.name / "masks") == files(output / "masks")
+    joined, located = (read(folder / "report.json")["images"][0] for folder in (output, tmp_path / LOCATOR.name))
+    assert located["mask"] is None and located["nodules"][0]["label"]
+    assert Box(*located["nodules"][0]["box"]).iou(Box(*joined["nodules"][0]["box"])) > 0.7
+
+
+def test_help_and_bundles_do_not_import_torch():
+    script = "import sys; from thyroid_us.cli import app; app(['bundles'], standalone_mode=False); print('torch' in sys.modules)"
+    assert python("-c", script).stdout.splitlines() == [str(OUTLINER), str(LOCATOR), "False"]
+
+
+@pytest.mark.slow
+def test_the_page_shows_its_pictures_offline_and_keeps_names_as_text(study, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    name = "=1+1<img src=x onerror=alert(1)>.dcm"
+    inputs = shutil.copytree(study, tmp_path / "in")
+    (inputs / "IM0001.dcm").rename(inputs / name)
+    Image.new("L", (300, 200)).save(inputs / "blank.png")
+    thyroid_us.analyze(inputs, tmp_path / "out")
+    assert f"\n'{name}," in (tmp_path / "out/nodules.csv").read_text()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "out/report.html").as_uri())
+        page.wait_for_function("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.locator("img").count() == 5 and all(url.startswith("file:") for url in requests)
+        assert name in page.locator("h3").all_inner_texts()
+        assert "AUC" in page.locator(".rating").first.inner_text()
+        blank = page.locator("article", has_text="blank.png").inner_text()
+        assert "Not assessed" in blank and "No nodule" not in blank

@@ -1,0 +1,190 @@
+"""What holds for both bundles, through MONAI's own entry points."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+from PIL import Image
+from support import LOCATOR, OUTLINER, edited_list, python, read, refused, run_bundle, train
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import thyroid_us
+from thyroid_us.training import run_folder
+
+# The zoo's schema is a download, so its required keys are restated here.
+TENSOR = {"required": ["type", "format", "num_channels", "spatial_shape", "dtype", "value_range"]}
+SCHEMA = {
+    "required": [
+        *("schema", "version", "monai_version", "pytorch_version", "numpy_version", "required_packages_version"),
+        *("task", "description", "authors", "copyright", "network_data_format"),
+    ],
+    "properties": {
+        "network_data_format": {
+            "required": ["inputs", "outputs"],
+            "additionalProperties": {"additionalProperties": TENSOR},
+        }
+    },
+}
+ROLE = {OUTLINER: "segmentation", LOCATOR: "diagnosis"}
+
+
+def weights(run):
+    return torch.load(run / "models/model.pt", weights_only=True)
+
+
+def test_the_zoos_checks_pass(bundle, runs, tmp_path):
+    (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
+    for root in (bundle, runs[bundle]):
+        metadata, inference, training = (
+            str(root / f"configs/{name}.json") for name in ("metadata", "inference", "train")
+        )
+        verify_metadata(meta_file=metadata, filepath=tmp_path / "schema.json")
+        verify_net_in_out("network_def", metadata, inference)
+        for config, kind in ((training, "train"), (inference, "infer")):
+            workflow = ConfigWorkflow(config, workflow_type=kind)
+            workflow.initialize()
+            assert workflow.check_properties() == []
+    assert (bundle / "LICENSE").is_file() and (bundle / "docs/README.md").is_file()
+
+
+def test_shipped_weights_fit_their_budget():
+    sizes = [(bundle / "models/model.pt").stat().st_size for bundle in ROLE]
+    assert max(sizes) < 16 * 2**20 and sum(sizes) <= 30e6
+
+
+def test_a_run_is_a_bundle_that_needs_no_flags(bundle, runs, phantoms, study, tmp_path):
+    moved = shutil.copytree(runs[bundle], tmp_path / "moved")
+    run_bundle(moved, "evaluating", dataset_dir=phantoms, output_dir=tmp_path / "scores")
+    assert read(tmp_path / "scores/summary.json")["scores"]["box_dice"]["images"] == 4
+    run_bundle(moved, "inference", dataset_dir=study, output_dir=tmp_path / "report")
+    report = thyroid_us.analyze(study, **{ROLE[bundle]: moved})
+    assert report.models[ROLE[bundle]] == read(tmp_path / "report/report.json")["models"][ROLE[bundle]]
+    assert report.models[ROLE[bundle]]["data_source"] == "data_list.json"
+    assert read(moved / "configs/metadata.json")["training_data"]["training"] == {"images": 21, "patients": 7}
+
+
+def test_training_logs_curves_and_overlays(bundle, runs):
+    stage = "segmentation" if bundle == OUTLINER else "locator"
+    tags = EventAccumulator(str(runs[bundle] / "tensorboard" / stage)).Reload().Tags()
+    assert {"train/loss", "validation/box_dice"} <= set(tags["scalars"]) and len(tags["images"]) == 6
+
+
+def test_evaluate_also_works_as_an_overlay(bundle, phantoms, tmp_path):
+    run_bundle(bundle, "evaluating", dataset_dir=phantoms, output_dir=tmp_path / "alone")
+    configs = [str(bundle / f"configs/{name}.json") for name in ("train", "evaluate")]
+    workflow = ConfigWorkflow(
+        configs, run_id="evaluating", dataset_dir=str(phantoms), output_dir=str(tmp_path / "over")
+    )
+    workflow.initialize()
+    workflow.run()
+    assert read(tmp_path / "over/summary.json") == read(tmp_path / "alone/summary.json")
+    with refused("already holds an evaluation"):
+        run_bundle(bundle, "evaluating", dataset_dir=phantoms, output_dir=tmp_path / "alone")
+
+
+@pytest.mark.slow
+def test_the_papers_preset_trains(bundle, phantoms, study, tmp_path):
+    run = train(bundle, phantoms, tmp_path, overlays=["paper.json"])
+    assert sum(tensor.numel() for tensor in weights(run).values()) > 20e6
+    assert len(thyroid_us.analyze(study, **{ROLE[bundle]: run}).images) == 3
+
+
+@pytest.mark.cuda
+def test_training_and_analysis_on_cuda(bundle, phantoms, study, tmp_path):
+    run = train(bundle, phantoms, tmp_path, device="cuda")
+    assert all(tensor.isfinite().all() for tensor in weights(run).values())
+    cpu, cuda = (thyroid_us.analyze(study, device=device).images[0] for device in ("cpu", "cuda"))
+    assert (cpu.mask != cuda.mask).mean() < 0.002
+
+
+def test_an_interrupted_run_resumes_where_it_stopped(bundle, phantoms, tmp_path, monkeypatch):
+    epochs, real = [], run_folder.snapshot
+    fatal = ("segmentation" if bundle == OUTLINER else "whole", 2)
+
+    def snapshot(stage, network, engines):
+        epochs.append((stage, engines.trainer.state.epoch))
+        if epochs.count(fatal) == 1 and epochs[-1] == fatal:
+            raise KeyboardInterrupt
+        return real(stage, network, engines)
+
+    monkeypatch.setattr(run_folder, "snapshot", snapshot)
+    with pytest.raises(KeyboardInterrupt):
+        train(bundle, phantoms, tmp_path, epochs=2)
+    with refused("epochs = 2"):
+        train(bundle, phantoms, tmp_path, epochs=3, resume=True)
+    for _ in range(2):  # the second time, nothing is left to do
+        train(bundle, phantoms, tmp_path, epochs=2, resume=True)
+    assert epochs[epochs.index(fatal) + 1 :] == [fatal, *([("joint", 1), ("joint", 2)] if bundle == LOCATOR else [])]
+    last = torch.load(tmp_path / "checkpoints/last.pt", weights_only=True)
+    assert last["schedule"]["last_epoch"] == last["trainer"]["iteration"]
+
+
+def test_training_never_replaces_a_run_or_shipped_weights(bundle, runs, phantoms):
+    with refused("already holds a run"):
+        train(bundle, phantoms, runs[bundle])
+    with refused("shipped bundle"):
+        train(bundle, phantoms, bundle, overwrite=True)
+
+
+def first_item(**changes):
+    return lambda content: content["training"][0].update(changes)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (first_item(image="gone.dcm"), "gone.dcm is missing"),
+        (first_item(label="value.png"), "value.png: label value 7"),
+        (first_item(label="size.png"), "size.png: the mask's size is 30 x 20"),
+        (first_item(outlined=["tumour"]), "'tumour'"),
+        (first_item(boxes=[[5, 5, 9000, 9]]), "[5, 5, 9000, 9]"),
+        (first_item(patient=None), "training item 1 needs"),
+        (lambda content: content["training"].clear(), "training list is empty"),
+        (lambda content: content["test"].append(content["training"][0]), "in both training and test"),
+    ],
+)
+def test_a_bad_list_stops_before_training(bundle, phantoms, tmp_path, edit, cause):
+    for part in ("studies", "labels"):
+        (tmp_path / part).symlink_to(phantoms / part)
+    Image.new("L", (30, 20), 7).save(tmp_path / "value.png")
+    Image.new("L", (30, 20), 1).save(tmp_path / "size.png")
+    edited_list(phantoms, tmp_path / "data_list.json", edit)
+    with refused(cause):
+        train(bundle, tmp_path, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_mistyped_override_ends_the_command_with_one_line(bundle, phantoms, tmp_path):
+    arguments = ["--config_file", bundle / "configs/train.json", "--dataset_dir", phantoms, "--output_dir", "run"]
+    result = python("-m", "monai.bundle", "run", "training", *arguments, "--epochz", 3, cwd=tmp_path)
+    assert result.returncode == 2 and "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1] == "Error: unknown setting 'epochz'; did you mean 'epochs'?"
+    assert not any(tmp_path.iterdir())
+
+
+def test_missing_or_mismatched_weights_are_an_error(bundle, runs, study, tmp_path):
+    run = shutil.copytree(runs[bundle], tmp_path / "run")
+    model = run / "models/model.pt"
+    for spoil, cause in (
+        (lambda: shutil.copy(bundle / "models/model.pt", model), "do not match the network"),
+        (lambda: model.write_bytes(b"text"), "damaged"),
+        (model.unlink, "weights are missing"),
+    ):
+        spoil()
+        with refused("model.pt", cause):
+            run_bundle(run, "inference", dataset_dir=study, output_dir=tmp_path / "report")
+        with refused("model.pt", cause):
+            thyroid_us.analyze(study, **{ROLE[bundle]: run})
+
+
+def test_a_run_of_the_other_bundle_is_refused(runs, study):
+    with refused("thyroid_segmentation is needed"):
+        thyroid_us.analyze(study, segmentation=runs[LOCATOR])
+
+
+def test_inference_over_files_that_are_not_for_us_still_reports(bundle, tmp_path):
+    (tmp_path / "notes.txt").write_text("no picture")
+    run_bundle(bundle, "inference", dataset_dir=tmp_path, output_dir=tmp_path / "report")
+    assert read(tmp_path / "report/report.json")["skipped"][0]["source"] == "notes.txt"

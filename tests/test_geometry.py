@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+from torchvision import ops
+
+from thyroid_us.analysis.tracking import NoduleTracker
+from thyroid_us.reading import Frame
+from thyroid_us.results import Box, Nodule, Region, inscribed_ellipse, paint_boxes
+from thyroid_us.transforms import (
+    BoxBatch,
+    BoxInferer,
+    DrawNodules,
+    FitPanesd,
+    Fitting,
+    MergeBoxesd,
+    MoveProbe,
+    NoduleViews,
+    Outlined,
+    RestorePanesd,
+)
+
+SEEDS = range(20)
+
+
+def random_box(random, rows, columns, least=1):
+    x0, y0 = int(random.integers(columns - least + 1)), int(random.integers(rows - least + 1))
+    return Box(x0, y0, int(random.integers(x0 + least, columns + 1)), int(random.integers(y0 + least, rows + 1)))
+
+
+def bright_box_on_a_screen(random, spacing=None):
+    """A frame whose scan lies off-centre and holds one bright box."""
+    rows, columns, top, left = map(int, (*random.integers(120, 420, 2), *random.integers(10, 90, 2)))
+    pane = Box(left, top, left + columns, top + rows)
+    box = random_box(random, rows - 20, int(columns * 0.4), least=25).shifted(left + 5, top + 10)
+    pixels = np.zeros((pane.y1 + 30, pane.x1 + 50), np.uint8)
+    pixels[pane.slices] = random.integers(20, 60, (rows, columns))
+    pixels[box.slices] += 170
+    return Frame(pixels, declared=[Region(pane, spacing)]), box
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_boxes_agree_with_their_masks_and_torchvision(seed):
+    random = np.random.default_rng(seed)
+    one, other = random_box(random, 30, 50), random_box(random, 30, 50)
+    assert Box.around(paint_boxes([one], (30, 50))) == one
+    assert Box.around(inscribed_ellipse(one)) == (0, 0, one.width, one.height)
+    assert one.iou(other) == pytest.approx(float(ops.box_iou(torch.tensor([one]), torch.tensor([other]))))
+
+
+@pytest.mark.parametrize("keep_aspect", [False, True])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_outlines_and_boxes_return_to_the_sources_pixels(seed, keep_aspect):
+    frame, box = bright_box_on_a_screen(np.random.default_rng(seed), spacing=(0.1, 0.3))
+    fitting = Fitting((160, 192), keep_aspect)
+    sample = FitPanesd(fitting)({"scan": frame})
+    bright = ((sample["image"] * 255 - 40) / 170).clamp(0, 1)
+
+    restored = RestorePanesd(fitting)({**sample, "pred": torch.cat([1 - bright, 0 * bright, bright], dim=1)})
+    findings = Outlined(["gland", "nodule"], 0.5, 0.5, 0.0)(restored)["findings"]
+    (nodule,) = findings.nodules
+    assert np.abs(np.subtract(nodule.box, box)).max() <= 1
+    assert Box.around(findings.mask == 2) == nodule.box
+    assert (*np.min(nodule.outline, 0), *np.max(nodule.outline, 0) + 1) == nodule.box
+    assert nodule.aspect_ratio == pytest.approx(3 * nodule.box.height / nodule.box.width, abs=1e-3)
+
+    def brightness_locator(images):
+        return torch.tensor([[*Box.around(image[0].numpy() > 0.5), 0.9] for image in images])[..., None]
+
+    proposals = BoxInferer(mirror=True)(sample["image"], brightness_locator)
+    (located,) = MergeBoxesd(fitting, 0.5)({**sample, "pred": proposals})["candidates"]
+    assert np.abs(np.subtract(located.box, box)).max() <= 2
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_classifiers_crop_is_centred_on_the_box(seed):
+    frame, box = bright_box_on_a_screen(np.random.default_rng(seed))
+    views, ratio = NoduleViews((60, 60), margin=0).enlarged(1.5)(frame, [box])
+    assert np.abs(np.subtract(Box.around(views[0, 0].numpy() > 125), (15, 15, 75, 75))).max() <= 2
+    assert ratio == pytest.approx(box.height / box.width, abs=1e-3)
+
+
+def test_augmented_boxes_stay_on_their_nodules():
+    planes = torch.zeros(32, 3, 80, 80, dtype=torch.uint8)
+    planes[..., 25:45, 15:50] = 255
+    prepare = BoxBatch([MoveProbe((64, 64), (0.7, 1.1), stretch=0.3, rotate=0.3, bend=0.03)])
+    images, boxes, *_ = prepare({"planes": planes, "known": torch.ones(32, 3, dtype=torch.bool)}, "cpu")
+    assert len({tuple(own[0].tolist()) for own in boxes}) > 20
+    for image, own in zip(images, boxes, strict=True):
+        assert own.tolist() == [list(Box.around(image[0].numpy() > 0.5))]
+
+
+def test_nodules_are_drawn_only_into_known_glands():
+    batch = torch.zeros(16, 3, 96, 96)
+    batch[:, 0], batch[:, 1, 20:60, 30:80] = 0.5, 1
+    drawn = DrawNodules(healthy=1.0, nodular=0.0)(batch, torch.arange(16) > 0)
+    torch.testing.assert_close(drawn[0], batch[0])
+    nodules = drawn[1:, 2] > 0.5
+    assert nodules.flatten(1).any(1).all()
+    assert (drawn[1:, 1][nodules] == 1).all() and drawn[1:, 0][nodules].mean() < 0.4
+
+
+def test_a_moving_nodule_keeps_its_id_and_a_new_one_gets_another():
+    def ids(frame, *lefts):
+        nodules = [Nodule(0, Box(left, 0, left + 20, 20), 1.0, None, None, 1.0) for left in lefts]
+        return [nodule.id for nodule in tracker.follow(frame, nodules)]
+
+    tracker = NoduleTracker()
+    assert [ids(0, 0), ids(1, 100, 5), ids(2), ids(3, 10, 104), ids(50, 10)] == [[1], [2, 1], [], [1, 2], [3]]

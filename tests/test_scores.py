@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from monai.metrics import compute_dice
+from scipy.special import expit
+
+from thyroid_us.evaluation.boxes import average_precision, match_boxes
+from thyroid_us.evaluation.calibration import fit_rating
+from thyroid_us.evaluation.ratings import calibration_error
+from thyroid_us.evaluation.scores import box_dice, dice, score_picture, summarise
+from thyroid_us.results import Box
+
+CLASSES = ("benign", "malignant")
+
+
+def test_dice_equals_monais():
+    one, other = np.random.default_rng(0).random((2, 20, 30)) > 0.6
+    assert dice(one, other) == pytest.approx(float(compute_dice(*torch.tensor(np.stack([one, other]))[:, None, None])))
+
+
+def test_box_dice_is_that_of_the_unions_and_a_miss_scores_zero():
+    true = [Box(0, 0, 10, 10)]
+    assert box_dice([Box(0, 0, 10, 6), Box(0, 4, 10, 20)], true, (30, 30)) == pytest.approx(2 / 3)
+    assert box_dice([], true, (30, 30)) == 0
+
+
+def test_only_what_is_outlined_is_scored():
+    gland = np.ones((9, 9), np.uint8)
+    assert score_picture(gland, [], gland, ["gland", "nodule"]) == {"gland_dice": 1, "healthy_clear": 1}
+    assert score_picture(2 * gland, [Box(0, 0, 9, 9)], gland, ["gland"]) == {"gland_dice": 1}
+    assert score_picture(gland, [], 2 * gland, ["nodule"]) == {"nodule_dice": 0, "box_dice": 0}
+
+
+def test_intervals_resample_patients_not_frames():
+    sweeps = summarise([("a", 0.0)] * 100 + [("b", 1.0)] * 100)
+    assert sweeps == {"value": 0.5, "interval": [0, 1], "images": 200, "patients": 2}
+    assert summarise([("a", 0.3)])["interval"] is None
+    assert summarise([]) is None
+
+
+def test_average_precision_counts_repeats_and_misses():
+    true = [Box(0, 0, 10, 10), Box(20, 0, 30, 10), Box(40, 0, 50, 10)]
+    hits = match_boxes([Box(0, 0, 10, 9), Box(0, 1, 10, 10), Box(20, 0, 30, 10), Box(46, 0, 56, 10)], true)
+    assert hits == [True, False, True, False]
+    assert average_precision(np.array([0.9, 0.8, 0.7, 0.6]), np.array(hits), 3) == pytest.approx((1 + 2 / 3) / 3)
+
+
+def test_calibration_recovers_the_true_probabilities():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 4, 600)
+    positive = random.random(600) < expit(0.5 * logits + 1)
+    rating = fit_rating(list(zip(range(600), positive, logits, strict=True)), CLASSES, "joint", "a test")
+    assert (rating.slope, rating.intercept) == pytest.approx((0.5, 1), abs=0.2)
+    calibrated = np.array([rating.probability(logit) for logit in logits])
+    assert calibration_error(positive, calibrated) < 0.04 < calibration_error(positive, expit(logits))
+    labels = [rating.label(probability) for probability in (0, rating.low, rating.high, 1)]
+    assert labels == ["benign", "indeterminate", "indeterminate", "malignant"]
+
+
+def test_a_useless_classifier_gives_the_prevalence_and_never_clears_a_nodule():
+    cases = [(number, number >= 5, -number / 40) for number in range(40)]
+    rating = fit_rating(cases, CLASSES, "joint", "a test")
+    assert rating.auc["value"] == 0
+    assert rating.probability(-0.5) == pytest.approx(0.85, abs=0.03)
+    assert rating.label(rating.probability(-1)) == "indeterminate"

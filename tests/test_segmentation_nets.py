@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from monai.losses import DiceLoss
+from torch.nn import functional as F
+
+from custom_nets import DCNv3, DSRUNet, PartialDiceCELoss, ResNeStBlock, dcnv3_sample
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_dcnv3_matches_the_reference_in_outputs_and_gradients(data, name, device):
+    vectors = np.load(data / f"dcnv3/{name}.npz")
+    inputs = {
+        key: torch.tensor(vectors[key], device=device, requires_grad=True) for key in ("values", "offsets", "weights")
+    }
+    output = dcnv3_sample(*inputs.values(), int(vectors["groups"]), float(vectors["offset_scale"]))
+    output.backward(torch.tensor(vectors["grad_output"], device=device))
+    np.testing.assert_allclose(output.detach().cpu(), vectors["output"], atol=1e-5)
+    for key, tensor in inputs.items():
+        np.testing.assert_allclose(tensor.grad.cpu(), vectors[f"grad_{key}"], atol=1e-4)
+
+
+def test_dcnv3_starts_as_a_3x3_average():
+    layer, x = DCNv3(8, 6), torch.randn(2, 8, 5, 7)
+    values = layer.project_values(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    expected = layer.project_output(F.avg_pool2d(values, 3, 1, 1).permute(0, 2, 3, 1))
+    torch.testing.assert_close(layer(x), expected.permute(0, 3, 1, 2))
+
+
+def test_resnest_block_equals_timms_with_pooling_first():
+    theirs = timm.create_model("resnest14d", zero_init_last=False, block_args={"avd_first": True}).layer2[0].eval()
+    ours = ResNeStBlock(256, 512, 128, stride=2).eval()
+    ours.load_state_dict(theirs.state_dict())
+    x = torch.randn(2, 256, 9, 12)
+    torch.testing.assert_close(ours(x), theirs(x))
+
+
+@pytest.mark.parametrize(("context", "deformable"), [("none", 0), ("aspp", 0), ("daspp", 2)])
+def test_each_variant_keeps_any_input_size(context, deformable):
+    network = DSRUNet(context=context).eval()
+    assert network(torch.rand(1, 1, 50, 77)).shape == (1, 3, 50, 77)
+    assert sum(isinstance(module, DCNv3) for module in network.modules()) == deformable
+
+
+def test_encoder_reproduces_the_first_stage_of_resnest():
+    resnest, network = timm.create_model("resnest14d", zero_init_last=False).eval(), DSRUNet().eval()
+    network.load_encoder(resnest)
+    x = torch.randn(1, 1, 32, 32)
+    expected = resnest.forward_intermediates(x.repeat(1, 3, 1, 1), indices=[1], intermediates_only=True)[0]
+    torch.testing.assert_close(network.encoder[0](network.stem(x)), expected)
+
+
+def one_hot(labels):
+    return F.one_hot(labels, 3).permute(0, 3, 1, 2).float()
+
+
+def test_loss_with_full_labels_is_the_papers():
+    logits, labels, weights = torch.randn(2, 3, 8, 8), torch.randint(3, (2, 8, 8)), [1.0, 2.0, 3.0]
+    dice = DiceLoss(softmax=True, squared_pred=True, smooth_nr=1, smooth_dr=1, batch=True, reduction="sum")
+    expected = F.cross_entropy(logits, labels, torch.tensor(weights)) + dice(logits, one_hot(labels))
+    torch.testing.assert_close(PartialDiceCELoss(weights)(logits, one_hot(labels)), expected)
+
+
+@pytest.mark.parametrize(("missing", "swapped"), [(1, [1, 0, 2]), (2, [0, 2, 1])])
+def test_loss_cannot_tell_a_class_that_is_not_outlined_from_the_one_around_it(missing, swapped):
+    logits, labels = torch.randn(2, 3, 8, 8), torch.randint(3, (2, 8, 8))
+    target = one_hot(torch.where(labels == missing, missing - 1, labels))
+    loss = PartialDiceCELoss([1.0, 1.0, 1.0])
+    assert not torch.isclose(loss(logits, target), loss(logits[:, swapped], target))
+    target[:, missing] = -1
+    torch.testing.assert_close(loss(logits, target), loss(logits[:, swapped], target))

@@ -1,0 +1,113 @@
+"""What is particular to each bundle's training."""
+
+import pytest
+import torch
+from support import LOCATOR, OUTLINER, edited_list, read, refused, run_bundle, train
+
+import thyroid_us
+from thyroid_us.datasets.data_list import SPLITS, DataList
+from thyroid_us.datasets.phantom_studies import write_phantoms
+from thyroid_us.datasets.sampling import PatientSampler
+from thyroid_us.training.schedules import AccuracyPlateau
+from thyroid_us.transforms import Fitting, LoadScand, LoadTruthd, StackTargetsd
+
+
+def every_item(change):
+    return lambda content: [change(item) for split in SPLITS for item in content[split]]
+
+
+def test_the_teacher_supplies_only_a_gland_that_is_not_outlined(phantoms):
+    sample = LoadTruthd()(LoadScand()(DataList(phantoms).labelled("training")[0]))
+
+    def stack(outlined, classes):
+        return StackTargetsd(Fitting((64, 64)), classes, str(OUTLINER))({**sample, "outlined": outlined})
+
+    true, taught = (stack(outlined, ["gland", "nodule"]) for outlined in (["gland", "nodule"], ["nodule"]))
+    assert taught["known"].all() and torch.equal(taught["planes"][0, 2], true["planes"][0, 2])
+    assert 0.8 < ((taught["planes"][0, 1] > 127) == (true["planes"][0, 1] > 127)).float().mean() < 1
+    assert stack(["nodule"], ["nodule"])["known"].tolist() == [[True, False, True]]
+
+
+@pytest.mark.parametrize(("taught", "never_drawn"), [("gland", 2), ("nodule", 1)])
+def test_a_class_that_was_not_taught_is_never_drawn(phantoms, study, tmp_path, taught, never_drawn):
+    data_list = edited_list(phantoms, tmp_path / "list.json", every_item(lambda item: item.update(outlined=[taught])))
+    run = train(OUTLINER, phantoms, tmp_path / "run", data_list=data_list)
+    for image in thyroid_us.analyze(study, segmentation=run).images:
+        assert never_drawn not in image.mask
+        assert image.assessed == (taught == "nodule")
+
+
+@pytest.mark.parametrize("items", [1, 5, 17])
+def test_no_epoch_ends_with_a_batch_of_one(items):
+    drawn = list(PatientSampler([{"patient": str(number)} for number in range(items)], 4, 1.0))
+    assert len(drawn) % 4 == 0 and len(drawn) >= items > max(drawn)
+
+
+def test_the_papers_rate_is_cut_after_eight_flat_epochs():
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.01)
+    schedule, rates = AccuracyPlateau(optimizer, steps=0, flat_epochs=8), []
+    for _ in range(9):
+        schedule.step(5)
+        rates.append(optimizer.param_groups[0]["lr"])
+    assert rates == pytest.approx([0.01] * 8 + [0.001])
+
+
+def test_boxes_without_a_diagnosis_train_the_locator_only(phantoms, study, tmp_path, capsys):
+    def boxes_only(item):
+        item["boxes"] = [[50, 60, 120, 100], [200, 150, 260, 220]] if item.pop("diagnosis", None) else []
+        del item["label"], item["outlined"]
+
+    data_list = edited_list(phantoms, tmp_path / "list.json", every_item(boxes_only))
+    run = train(LOCATOR, phantoms, tmp_path / "run", data_list=data_list)
+    assert "training the locator only" in capsys.readouterr().out
+    report = thyroid_us.analyze(study, tmp_path / "report", diagnosis=run)
+    assert report.rating is None and report.images[0].nodules[0].probability is None
+    with refused("no training item has a diagnosis"):
+        train(LOCATOR, phantoms, tmp_path / "crop", data_list=data_list, stages="crop")
+
+
+def test_one_stage_alone_leaves_the_other_weights_as_they_were(phantoms, runs, tmp_path):
+    same_network = {"attention": "se", "aspect_ratio": False}
+    train(LOCATOR, phantoms, tmp_path, stages="crop", start_from=runs[LOCATOR], **same_network)
+    before, after = (torch.load(run / "models/model.pt") for run in (runs[LOCATOR], tmp_path))
+    changed = {".".join(name.split(".")[:2]) for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {"classifier.crop", "classifier.heads"}
+    assert read(tmp_path / "configs/metadata.json")["rating"]["head"] == "crop"
+
+
+def test_weights_trained_on_pathology_say_malignant(phantoms, study, tmp_path, capsys):
+    def pathology(item):
+        item["diagnosis"] = {"suspicious": "Malignant", "not suspicious": " benign"}.get(item.get("diagnosis"))
+
+    data_list = edited_list(phantoms, tmp_path / "list.json", every_item(pathology))
+    run = train(LOCATOR, phantoms, tmp_path / "run", data_list=data_list)
+    report = thyroid_us.analyze(study, diagnosis=run)
+    assert report.rating["positive"] == "malignant"
+    assert report.images[0].nodules[0].label in ("benign", "indeterminate", "malignant")
+    run_bundle(LOCATOR, "evaluating", dataset_dir=phantoms, data_list=data_list, output_dir=tmp_path / "scores")
+    assert "rating is not scored" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("diagnosis", "cause"), [("4a", "--diagnoses"), ("benign", "no training item is 'malignant'")])
+def test_diagnoses_that_cannot_be_learned_stop_before_training(phantoms, tmp_path, diagnosis, cause):
+    edit = every_item(lambda item: "diagnosis" in item and item.update(diagnosis=diagnosis))
+    with refused(cause):
+        train(LOCATOR, phantoms, tmp_path / "run", data_list=edited_list(phantoms, tmp_path / "list.json", edit))
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("bundle", "least"),
+    [
+        (OUTLINER, {"gland_dice": 0.85, "nodule_dice": 0.85, "healthy_clear": 0.9}),
+        (LOCATOR, {"box_dice": 0.8, "ap50": 0.9, "healthy_clear": 0.9, "end_to_end_auc": 0.9}),
+    ],
+    ids=["segmentation", "detect_classify"],
+)
+def test_the_readmes_training_command_learns_phantoms(bundle, least, tmp_path):
+    write_phantoms(tmp_path / "phantoms", patients=40)
+    run_bundle(bundle, "training", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "run", epochs=30)
+    run_bundle(tmp_path / "run", "evaluating", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "scores")
+    scores = read(tmp_path / "scores/summary.json")["scores"]
+    assert {name: scores[name] for name in least if scores[name]["value"] < least[name]} == {}

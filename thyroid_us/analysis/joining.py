@@ -1,0 +1,47 @@
+"""Where the two networks differ: the locator's boxes vote on the segmentation's pixels.
+
+Outlines are drawn once, after the vote, so the mask and the list of nodules cannot disagree.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from thyroid_us.reading import Pane
+from thyroid_us.results import Box, Nodule
+from thyroid_us.transforms import Sample
+
+# Chosen on the validation patients; docs/methods.md has the comparison.
+LOCATOR_SHARE = 0.35
+JOINED_CONFIDENCE = 0.55
+# A user's own locator knows their data, and the shipped segmentation may not.
+OWN_LOCATOR_SHARE = 0.8
+
+
+def with_votes(outlined: Sample, candidates: list[Nodule], share: float) -> Sample:
+    """Give the locator that ``share`` of each pixel's nodule probability. The thyroid's stays as it is."""
+    joined = []
+    for pane, (gland, nodule) in zip(outlined["scan"].panes, outlined["pred"], strict=True):
+        blended = (1 - share) * nodule + share * _votes(pane, candidates)
+        joined.append((gland + nodule - blended, blended))
+    return {**outlined, "pred": joined}
+
+
+def unseen_by_segmentation(outlined: Sample, nodule: Nodule) -> bool:
+    panes = outlined["scan"].panes
+    number = max(range(len(panes)), key=lambda number: panes[number].box.shared_area(nodule.box))
+    _, probability = outlined["pred"][number]
+    return bool(probability[nodule.box.shifted(-panes[number].box.x0, -panes[number].box.y0).slices].max() < 0.5)
+
+
+def _votes(pane: Pane, candidates: list[Nodule]) -> np.ndarray:
+    """Each box's objectness over a soft oval inside it; nodules are a little squarer than ellipses."""
+    votes = np.zeros(pane.pixels.shape, np.float32)
+    for nodule in candidates:
+        if nodule.box.shared_area(pane.box):
+            box = nodule.box.shifted(-pane.box.x0, -pane.box.y0)
+            reach = Box(*np.clip(box.enlarged(1.5), 0, votes.shape[::-1] * 2))
+            y, x = (np.arange(span.start, span.stop, dtype=np.float32) + 0.5 for span in reach.slices)
+            x, y = np.abs(2 * (x - box.x0) / box.width - 1), np.abs(2 * (y - box.y0) / box.height - 1)
+            oval = expit(10 * (1 - (x**2.3 + y[:, None] ** 2.3) ** (1 / 2.3)))
+            np.maximum(votes[reach.slices], nodule.confidence * oval, out=votes[reach.slices])
+    return votes

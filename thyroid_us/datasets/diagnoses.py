@@ -1,0 +1,52 @@
+"""What a list's diagnoses say. A rating may claim no more than they do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from thyroid_us.datasets.data_list import DataList, Item
+from thyroid_us.errors import UsageError
+
+KNOWN_PAIRS = (("benign", "malignant"), ("not suspicious", "suspicious"))
+
+
+def diagnosis_classes(data: DataList, named: Sequence[str] | None = None) -> tuple[str, str] | None:
+    """(negative, positive) of the training items, or None if they have no diagnosis."""
+    found = {_name(item) for item in _with_diagnosis(data, "training")}
+    if not found:
+        return None
+    for negative, positive in [[name.strip().lower() for name in named]] if named else KNOWN_PAIRS:
+        if found <= {negative, positive}:
+            return negative, positive
+    raise UsageError(
+        f"{data.path}: the diagnoses {sorted(found)} are not one pair of {named or KNOWN_PAIRS}; "
+        "name the two classes with --diagnoses \"['negative','positive']\""
+    )
+
+
+def diagnosed(data: DataList, split: str, classes: Sequence[str]) -> list[Item]:
+    """The items to learn or calibrate a rating from, each with ``positive``. Both classes must occur."""
+    items = _with_positive(_with_diagnosis(data, split), classes)
+    for item in items:
+        if "positive" not in item:
+            raise UsageError(f"{data.path}: {item['source']} is {_name(item)!r}, which is neither of {classes}")
+    for missing in set(classes) - {_name(item) for item in items}:
+        raise UsageError(f"{data.path}: no {split} item is {missing!r}; --stages locator trains without a rating")
+    return items
+
+
+def rated_items(items: list[Item], rating: Mapping[str, Any] | None) -> list[Item]:
+    """Mark the items that can judge a bundle's rating: "malignant" says nothing about "suspicious"."""
+    return _with_positive(items, (rating["negative"], rating["positive"])) if rating else items
+
+
+def _with_positive(items: Sequence[Item], classes: Sequence[str]) -> list[Item]:
+    """Add ``positive`` to each item whose diagnosis is one of ``classes``."""
+    return [{**item, "positive": _name(item) == classes[1]} if _name(item) in classes else item for item in items]
+
+
+def _with_diagnosis(data: DataList, split: str) -> list[Item]:
+    return [item for item in data.located(split) if _name(item) not in ("", "normal") and item.get("boxes") != []]
+
+
+def _name(item: Item) -> str:
+    return str(item.get("diagnosis", "")).strip().lower()

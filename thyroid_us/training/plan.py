@@ -1,0 +1,66 @@
+"""Which stages a detect-classify run has, and which weights it starts from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from custom_nets import DetectClassifyNet
+from custom_nets.classifier import HEADS
+from thyroid_us.bundles.folders import DIAGNOSIS, read_metadata
+from thyroid_us.bundles.weights import load_weights
+from thyroid_us.datasets.data_list import DataList, Item
+from thyroid_us.datasets.diagnoses import diagnosed, diagnosis_classes
+from thyroid_us.errors import UsageError
+from thyroid_us.training.rating_stage import RatingRecipe, RatingStage
+from thyroid_us.training.stages import Stage
+from thyroid_us.training.steps import load_pretrained
+
+STAGES = ("locator", *HEADS)
+
+
+class Plan:
+    """``start_from`` is a bundle or run that supplies all first weights, in place of ImageNet's."""
+
+    def __init__(
+        self, data: DataList, stages: str | Sequence[str], diagnoses: Sequence[str] | None, start_from: str | None
+    ):
+        asked = [stages] if isinstance(stages, str) else stages
+        if not asked or set(asked) - set(STAGES):
+            raise UsageError(f"--stages takes some of {', '.join(STAGES)}; got {stages!r}")
+        self.data, self.start_from = data, start_from
+        self.locator = "locator" in asked
+        self.heads = [head for head in HEADS if head in asked]
+        self.classes = diagnosis_classes(data, diagnoses) if self.heads else None
+        self.rated = (
+            {split: diagnosed(data, split, self.classes) for split in ("training", "validation")}
+            if self.classes
+            else {}
+        )
+
+    def located(self, split: str) -> list[Item]:
+        return self.data.located(split) if self.locator else []
+
+    def stages(self, locator: Stage, recipe: RatingRecipe) -> list[Stage]:
+        if self.classes:
+            rating = [RatingStage(head, recipe, self.classes, self.rated) for head in self.heads]
+            return [locator, *rating] if self.locator else [*rating]
+        if not self.locator:
+            raise UsageError(f"{self.data.path}: no training item has a diagnosis, so only the locator can be trained")
+        if self.heads:
+            print("No training item has a diagnosis: training the locator only. Its nodules will have no rating.")
+        return [locator]
+
+    def first_weights(self, network: DetectClassifyNet, pretrained: bool, bundle_root: str) -> dict[str, Any]:
+        """Load them, and return the metadata that comes with them. An untrained locator is never left in use."""
+        source = self.start_from or (None if self.locator else bundle_root)
+        inherited = read_metadata(source, DIAGNOSIS) if source else {}
+        fresh, whole = [], bool(self.start_from and inherited["rating"])
+        if source:
+            part = "" if whole else "locator"
+            load_weights(network, source, next(network.parameters()).device, part)
+        else:
+            fresh.append(network.locator.trunk)
+        if self.classes and not whole:
+            fresh += [network.classifier.crop, network.classifier.whole]
+        for trunk in fresh:
+            load_pretrained(trunk, pretrained and trunk.name, in_chans=1)
+        return {"rating": None} | ({"thresholds": inherited["thresholds"]} if source else {})

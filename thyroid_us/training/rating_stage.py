@@ -1,0 +1,110 @@
+"""Train one of the classifier's heads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from operator import itemgetter
+from statistics import fmean
+from typing import Any
+
+from monai.data import CacheDataset, DataLoader
+from monai.engines import Evaluator
+from monai.handlers import ValidationHandler
+from monai.transforms import Compose
+
+from custom_nets import BalancedBCELoss
+from thyroid_us.bundles.pipeline import Pipeline
+from thyroid_us.datasets.data_list import Item
+from thyroid_us.datasets.sampling import PatientSampler
+from thyroid_us.evaluation.calibration import fit_rating
+from thyroid_us.evaluation.ratings import LogitScores
+from thyroid_us.training.head_fit import fit_head
+from thyroid_us.training.stages import Engines, Stage
+from thyroid_us.transforms import NoduleViews, RandPickPaned, StackViewsd
+
+
+@dataclass
+class RatingRecipe:
+    """What the three heads share. The callables are the config's components, less the arguments that differ.
+
+    Attributes:
+        rates: by head, the learning rates of the "trunk" and of the "new" layers.
+        keep: "last", or the validation score to select by: "auc" or "accuracy".
+        locator_crops: whether the joint stage crops at the locator's boxes.
+    """
+
+    pipeline: Pipeline
+    load: Sequence[Callable]
+    views: NoduleViews
+    batch_size: int
+    epochs: Mapping[str, int]
+    rates: Mapping[str, Mapping[str, float]]
+    keep: str
+    balance_classes: bool
+    locator_crops: bool
+    seed: int
+    batch: Callable
+    optimizer: Callable
+    schedule: Callable
+    trainer: Callable
+    handlers: Sequence[Any]
+    log: Callable
+
+
+class RatingStage(Stage):
+    def __init__(self, head: str, recipe: RatingRecipe, classes: Sequence[str], items: Mapping[str, list[Item]]):
+        self.name, self.recipe, self.classes, self.items = head, recipe, classes, items
+        self.keep_best = recipe.keep != "last"
+        self.scores = LogitScores(recipe.pipeline["rater"], head)
+
+    def prepare(self) -> Engines:
+        recipe, classifier = self.recipe, self.recipe.pipeline["network"].eval().classifier
+        loader, evaluator, epochs = self._loader(), self._evaluator(), recipe.epochs[self.name]
+        groups: dict[str, list[Any]] = {"trunk": [], "new": []}
+        for name, parameter in classifier.named_parameters():
+            groups["new" if name.startswith("heads.") or ".act" in name else "trunk"].append(parameter)
+        optimizer = recipe.optimizer(
+            [{"params": own, "lr": recipe.rates[self.name][kind]} for kind, own in groups.items()]
+        )
+        schedule = recipe.schedule(optimizer, epochs * len(loader))
+        prevalence = fmean(item["positive"] for item in self.items["training"]) if recipe.balance_classes else 0.5
+        validation = ValidationHandler(1 if self.keep_best else epochs, evaluator)
+        trainer = recipe.trainer(
+            max_epochs=epochs,
+            train_data_loader=loader,
+            prepare_batch=recipe.batch(head=self.name),
+            network=classifier,
+            loss_function=BalancedBCELoss(prevalence),
+            optimizer=optimizer,
+            train_handlers=[*recipe.handlers, schedule, recipe.log(evaluator=evaluator, stage=self.name), validation],
+        )
+        fit_head(trainer, self.name, recipe.balance_classes)
+        return Engines(trainer, evaluator, schedule)
+
+    def learned(self) -> dict[str, Any]:
+        rating = fit_rating(self.scores.rows("positive", "logit"), self.classes, self.name, "validation patients")
+        return {"rating": asdict(rating)}
+
+    def _loader(self) -> DataLoader:
+        recipe, items = self.recipe, self.items["training"]
+        locate = partial(recipe.pipeline, then="locate") if self.name == "joint" and recipe.locator_crops else None
+        transform = Compose([*recipe.load, StackViewsd(recipe.views, locate), RandPickPaned()])
+        dataset = CacheDataset(items, transform.set_random_state(recipe.seed), copy_cache=False)
+        return DataLoader(dataset, batch_size=recipe.batch_size, sampler=PatientSampler(items, recipe.batch_size, 1.0))
+
+    def _evaluator(self) -> Evaluator:
+        dataset = CacheDataset(
+            self.items["validation"], Compose(self.recipe.load), copy_cache=False, as_contiguous=False
+        )
+
+        def stop_training(engine: Any, sample: Any) -> dict[str, Any]:
+            self.scores.rater.classifier.eval()  # the scores run it; the trainer switches back
+            return {}
+
+        return Evaluator(
+            "cpu",
+            DataLoader(dataset, collate_fn=itemgetter(0)),
+            iteration_update=stop_training,
+            key_val_metric={self.recipe.keep if self.keep_best else "auc": self.scores},  # type: ignore[dict-item]
+            decollate=False,
+        )
