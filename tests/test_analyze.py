@@ -14,7 +14,8 @@ from thyroid_us.analysis.analyzer import Analyzer
 from thyroid_us.cli import app
 from thyroid_us.datasets.phantom_studies import as_dicom
 from thyroid_us.reading import Frame, read_frame
-from thyroid_us.results import Box, components
+from thyroid_us.results import Box, Nodule, components
+from thyroid_us.transforms import MergeBoxesd
 
 
 def command(*arguments):
@@ -183,14 +184,28 @@ def test_wrong_calls_name_their_cause(study, tmp_path):
 def test_each_bundles_inference_agrees_with_analyze(study, output, tmp_path):
     for bundle in (OUTLINER, LOCATOR):
         run_bundle(bundle, "inference", dataset_dir=study, output_dir=tmp_path / bundle.name)
-    assert files(tmp_path / OUTLINER.name / "masks") == files(output / "masks")
+    copy = shutil.copytree(OUTLINER, tmp_path / "own")  # a user's own run is not outvoted by the shipped locator
+    thyroid_us.analyze(study, tmp_path / "own_report", segmentation=copy)
+    assert files(tmp_path / OUTLINER.name / "masks") == files(tmp_path / "own_report/masks")
     joined, located = (read(folder / "report.json")["images"][0] for folder in (output, tmp_path / LOCATOR.name))
     assert located["mask"] is None and located["nodules"][0]["label"]
     assert Box(*located["nodules"][0]["box"]).iou(Box(*joined["nodules"][0]["box"])) > 0.7
 
 
+def test_a_nodule_that_only_an_own_locator_finds_is_marked_as_an_oval(study, tmp_path, monkeypatch):
+    def in_the_muscle(self, sample):
+        region = sample["scan"].regions[0]
+        return {**sample, "candidates": [Nodule.measured(0, Box(10, 4, 70, 34).shifted(*region.box[:2]), 0.95, region)]}
+
+    monkeypatch.setattr(MergeBoxesd, "__call__", in_the_muscle)
+    assert thyroid_us.analyze(study / "IM0003.dcm").images[0].nodules == []
+    (image,) = thyroid_us.analyze(study / "IM0003.dcm", diagnosis=shutil.copytree(LOCATOR, tmp_path / "own")).images
+    assert [Box.around(image.mask == 2)] == [nodule.box for nodule in image.nodules]
+    assert image.warnings == ["Only the locator found nodule 1, so its outline is an oval in its box."]
+
+
 def test_help_and_bundles_do_not_import_torch():
-    script = "import sys; from thyroid_us.cli import app; app(['bundles'], standalone_mode=False); print('torch' in sys.modules)"
+    script = "import sys, thyroid_us.cli as c; c.app(['bundles'], standalone_mode=False); print('torch' in sys.modules)"
     assert python("-c", script).stdout.splitlines() == [str(OUTLINER), str(LOCATOR), "False"]
 
 

@@ -47,9 +47,9 @@ def test_average_precision_counts_repeats_and_misses():
 
 def test_calibration_recovers_the_true_probabilities():
     random = np.random.default_rng(0)
-    logits = random.normal(0, 4, 600)
-    positive = random.random(600) < expit(0.5 * logits + 1)
-    rating = fit_rating(list(zip(range(600), positive, logits, strict=True)), CLASSES, "joint", "a test")
+    logits = random.normal(0, 4, 3000)
+    positive = random.random(3000) < expit(0.5 * logits + 1)
+    rating = fit_rating(list(zip(np.arange(3000) % 20, positive, logits, strict=True)), CLASSES, "joint", "a test")
     assert (rating.slope, rating.intercept) == pytest.approx((0.5, 1), abs=0.2)
     calibrated = np.array([rating.probability(logit) for logit in logits])
     assert calibration_error(positive, calibrated) < 0.04 < calibration_error(positive, expit(logits))

@@ -32,7 +32,11 @@ def test_dcnv3_starts_as_a_3x3_average():
 
 
 def test_resnest_block_equals_timms_with_pooling_first():
-    theirs = timm.create_model("resnest14d", zero_init_last=False, block_args={"avd_first": True}).layer2[0].eval()
+    theirs = (
+        timm.create_model("resnest14d", zero_init_last=False, block_args={"radix": 2, "avd": True, "avd_first": True})
+        .layer2[0]
+        .eval()
+    )
     ours = ResNeStBlock(256, 512, 128, stride=2).eval()
     ours.load_state_dict(theirs.state_dict())
     x = torch.randn(2, 256, 9, 12)

@@ -1,5 +1,7 @@
 """What is particular to each bundle's training."""
 
+import shutil
+
 import pytest
 import torch
 from support import LOCATOR, OUTLINER, edited_list, read, refused, run_bundle, train
@@ -14,6 +16,12 @@ from thyroid_us.transforms import Fitting, LoadScand, LoadTruthd, StackTargetsd
 
 def every_item(change):
     return lambda content: [change(item) for split in SPLITS for item in content[split]]
+
+
+@pytest.fixture
+def outliner(tmp_path):
+    """As a user's own run, it is not outvoted by a barely trained locator."""
+    return shutil.copytree(OUTLINER, tmp_path / "outliner")
 
 
 def test_the_teacher_supplies_only_a_gland_that_is_not_outlined(phantoms):
@@ -52,7 +60,7 @@ def test_the_papers_rate_is_cut_after_eight_flat_epochs():
     assert rates == pytest.approx([0.01] * 8 + [0.001])
 
 
-def test_boxes_without_a_diagnosis_train_the_locator_only(phantoms, study, tmp_path, capsys):
+def test_boxes_without_a_diagnosis_train_the_locator_only(phantoms, study, outliner, tmp_path, capsys):
     def boxes_only(item):
         item["boxes"] = [[50, 60, 120, 100], [200, 150, 260, 220]] if item.pop("diagnosis", None) else []
         del item["label"], item["outlined"]
@@ -60,7 +68,7 @@ def test_boxes_without_a_diagnosis_train_the_locator_only(phantoms, study, tmp_p
     data_list = edited_list(phantoms, tmp_path / "list.json", every_item(boxes_only))
     run = train(LOCATOR, phantoms, tmp_path / "run", data_list=data_list)
     assert "training the locator only" in capsys.readouterr().out
-    report = thyroid_us.analyze(study, tmp_path / "report", diagnosis=run)
+    report = thyroid_us.analyze(study, tmp_path / "report", segmentation=outliner, diagnosis=run)
     assert report.rating is None and report.images[0].nodules[0].probability is None
     with refused("no training item has a diagnosis"):
         train(LOCATOR, phantoms, tmp_path / "crop", data_list=data_list, stages="crop")
@@ -75,13 +83,15 @@ def test_one_stage_alone_leaves_the_other_weights_as_they_were(phantoms, runs, t
     assert read(tmp_path / "configs/metadata.json")["rating"]["head"] == "crop"
 
 
-def test_weights_trained_on_pathology_say_malignant(phantoms, study, tmp_path, capsys):
+def test_weights_trained_on_pathology_say_malignant(phantoms, study, outliner, tmp_path, capsys):
     def pathology(item):
-        item["diagnosis"] = {"suspicious": "Malignant", "not suspicious": " benign"}.get(item.get("diagnosis"))
+        item["diagnosis"] = {"suspicious": "Malignant", "not suspicious": " benign"}.get(
+            item.get("diagnosis"), "benign"
+        )
 
     data_list = edited_list(phantoms, tmp_path / "list.json", every_item(pathology))
     run = train(LOCATOR, phantoms, tmp_path / "run", data_list=data_list)
-    report = thyroid_us.analyze(study, diagnosis=run)
+    report = thyroid_us.analyze(study, segmentation=outliner, diagnosis=run)
     assert report.rating["positive"] == "malignant"
     assert report.images[0].nodules[0].label in ("benign", "indeterminate", "malignant")
     run_bundle(LOCATOR, "evaluating", dataset_dir=phantoms, data_list=data_list, output_dir=tmp_path / "scores")

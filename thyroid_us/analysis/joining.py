@@ -12,7 +12,7 @@ from thyroid_us.transforms import Sample
 
 # Chosen on the validation patients; docs/methods.md has the comparison.
 LOCATOR_SHARE = 0.35
-JOINED_CONFIDENCE = 0.55
+JOINED_CONFIDENCE = 0.6
 # A user's own locator knows their data, and the shipped segmentation may not.
 OWN_LOCATOR_SHARE = 0.8
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from thyroid_us.datasets.data_list import DataList, Item
 from thyroid_us.errors import UsageError
+from thyroid_us.transforms import LoadScand, LoadTruthd
 
 KNOWN_PAIRS = (("benign", "malignant"), ("not suspicious", "suspicious"))
 
@@ -25,7 +26,7 @@ def diagnosis_classes(data: DataList, named: Sequence[str] | None = None) -> tup
 
 def diagnosed(data: DataList, split: str, classes: Sequence[str]) -> list[Item]:
     """The items to learn or calibrate a rating from, each with ``positive``. Both classes must occur."""
-    items = _with_positive(_with_diagnosis(data, split), classes)
+    items = _with_positive(list(filter(_shows_a_nodule, _with_diagnosis(data, split))), classes)
     for item in items:
         if "positive" not in item:
             raise UsageError(f"{data.path}: {item['source']} is {_name(item)!r}, which is neither of {classes}")
@@ -45,7 +46,13 @@ def _with_positive(items: Sequence[Item], classes: Sequence[str]) -> list[Item]:
 
 
 def _with_diagnosis(data: DataList, split: str) -> list[Item]:
-    return [item for item in data.located(split) if _name(item) not in ("", "normal") and item.get("boxes") != []]
+    return [item for item in data.located(split) if _name(item) not in ("", "normal")]
+
+
+def _shows_a_nodule(item: Item) -> bool:
+    """A patient's diagnosis may also be on their nodule-free pictures."""
+    sample = LoadTruthd()(LoadScand()(item))
+    return bool(sample["true_boxes"] and sample["scan"].panes)
 
 
 def _name(item: Item) -> str:

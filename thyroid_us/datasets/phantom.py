@@ -1,4 +1,4 @@
-"""A speckle phantom of a neck's cross-section, with known outlines. It is never evidence of accuracy."""
+"""A speckle phantom of a thyroid lobe, with known outlines. It is never evidence of accuracy."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class Phantom:
 
 
 def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], nodule_db: float | None) -> Phantom:
-    """One lobe between trachea and muscle. The anatomy depends on ``random`` alone, not on the spacing.
+    """One lobe in its long axis, between layers of muscle. The anatomy depends on ``random`` alone, not on the spacing.
 
     ``nodule_db`` is the nodule's echo against the gland's; None leaves the gland healthy.
     """
@@ -28,8 +28,8 @@ def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], n
     )
     side, shift, depth = random.choice([-1, 1]), random.uniform(-2, 2), random.uniform(-1.5, 2)
     x = (x - FIELD_MM[0] / 2) * side + shift
-    width, height = random.uniform(9, 11), random.uniform(6.5, 8.5)
-    place, size = random.uniform(-0.2, 0.2, 2), random.uniform(0.38, 0.58, 2)
+    width, height = random.uniform(27, 31), random.uniform(6.5, 8.5)
+    place, size = random.uniform(-0.2, 0.2, 2), random.uniform((0.14, 0.4), (0.23, 0.58))
 
     def distance(centre_x: float, centre_y: float, half_width: float, half_height: float) -> np.ndarray:
         return np.hypot((x - centre_x) / half_width, (y - centre_y - depth) / half_height)
@@ -39,21 +39,13 @@ def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], n
         smooth = cv2.GaussianBlur(white, (0, 0), across_mm / spacing_mm[0], sigmaY=down_mm / spacing_mm[1])
         return smooth / smooth.std()
 
-    trachea = distance(-16, 19, 7.5, 8)
-    lobe = np.minimum(distance(0, 15.5, width, height), distance(-12, 10.5, 13, 2.4))
-    muscle = np.minimum(distance(-3, 5.6, 15, 2.2), distance(17, 12, 7.5, 6.5))
-    lump = distance(place[0] * width, 15.5 + place[1] * height, size[0] * width, size[1] * height)
-    gland = (lobe < 1) & (trachea > 1.05)
+    lobe = distance(0, 15, width, height * (1 + 0.012 * x))  # it thins towards one pole
+    lump = distance(place[0] * width, 15 + place[1] * height, size[0] * width, size[1] * height)
 
-    level_db = -28 + 6 * grain(1.8, 0.3) - 1.2 * np.clip(y - 21 - depth, 0, None) + 12 * np.exp(-y / 1.6)
-    level_db[muscle < 1.12] = -16
-    level_db[muscle < 1] = (-36 + 4.5 * grain(1.5, 0.18))[muscle < 1]
-    level_db[lobe < 1.06] = -15
-    level_db[gland] = -21
-    shadow = (trachea < 1) | ((np.abs(x + 16) < 7.5) & (y > 19 + depth))
-    level_db[shadow] = (-38 + 4 * np.cos(trachea * 25) * (y < 20 + depth) + 2 * grain(1, 0.3))[shadow]
-    level_db[(np.abs(trachea - 0.95) < 0.05) & (y < 17 + depth)] = -14
-    mask = gland.astype(np.uint8)
+    level_db = -33 + 7 * grain(2.5, 0.2) - 1.3 * np.clip(y - 22 - depth, 0, None) + 16 * np.exp(-y / 2.5)
+    level_db[lobe < 1.06] = (-16 + 3 * grain(1, 0.2))[lobe < 1.06]
+    level_db[lobe < 1] = -21
+    mask = (lobe < 1).astype(np.uint8)
     if nodule_db is not None:
         inside = (lump < 1) & (mask > 0)
         level_db[inside] += nodule_db + 1.5 * grain(0.5, 0.3)[inside]

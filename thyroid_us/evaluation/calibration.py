@@ -25,8 +25,8 @@ def fit_rating(cases: Sequence[tuple[str, bool, float]], classes: Sequence[str],
     low = min(0.5, np.quantile(probability[positive == 1], 1 - SENSITIVITY))
     high = max(0.5, np.quantile(probability[positive == 0], SPECIFICITY))
     decision = thresholds[1:][np.argmax((true_positives - false_positives)[1:])]
-    numbers = [round(float(number), 4) for number in (slope, intercept, low, high, decision)]
-    return Rating(classes[0], classes[1], head, *numbers, {**(summarise(cases, auc) or {}), "basis": basis})  # type: ignore[call-arg]
+    measured = {**(summarise(cases, auc) or {}), "basis": basis}
+    return Rating(classes[0], classes[1], head, slope, intercept, float(low), float(high), float(decision), measured)
 
 
 def _platt(positive: np.ndarray, logits: np.ndarray) -> tuple[float, float]:
@@ -39,4 +39,4 @@ def _platt(positive: np.ndarray, logits: np.ndarray) -> tuple[float, float]:
         return float(np.sum(np.logaddexp(0, scaled) - target * scaled))
 
     slope, intercept = minimize(loss, [1.0, 0.0], bounds=[(LEAST_SLOPE, None), (None, None)]).x
-    return slope, intercept
+    return float(slope), float(intercept)

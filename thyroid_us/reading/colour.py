@@ -19,6 +19,8 @@ def has_colour_overlay(frame: Frame) -> bool:
         if np.abs(chroma).max() < VIVID_CHROMA:
             continue
         vivid = (np.linalg.norm(chroma - _tint(brightness, chroma), axis=-1) > VIVID_CHROMA) & (pane.pixels > 0)
+        # A single colour that fills most of the pane is a background, not a signal.
+        vivid &= (colours != np.median(colours[::4, ::4], axis=(0, 1))).any(-1)
         patches = cv2.morphologyEx(vivid.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
         if patches.mean() > OVERLAY_SHARE:
             return True

@@ -56,8 +56,8 @@ class Nodule:
     def measured(cls, id: int, box: Box, confidence: float, region: Region) -> "Nodule":
         x, y = region.spacing_mm or (1.0, 1.0)
         width, height = box.width * x, box.height * y
-        millimetres = (round(width, 1), round(height, 1)) if region.spacing_mm else (None, None)
-        return cls(id, box, round(confidence, 3), *millimetres, round(height / width, 3))
+        width_mm, height_mm = (round(width, 1), round(height, 1)) if region.spacing_mm else (None, None)
+        return cls(id, box, round(confidence, 3), width_mm, height_mm, round(height / width, 3))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ SMALLEST_BOX_SIDE = 3
 
 
 class OutlineBatch(PrepareBatch):
-    """Run ``draw`` and ``steps`` over (N, [image, thyroid, nodule], rows, columns); return DSRU-Net's input and target."""
+    """Run ``draw`` and ``steps`` over (N, [image, thyroid, nodule], rows, columns); return input and target."""
 
     def __init__(self, steps: Sequence[Step], draw: DrawNodules | None = None):
         self.steps, self.draw = steps, draw

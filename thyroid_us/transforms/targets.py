@@ -78,8 +78,6 @@ class StackViewsd(Transform):
 
     def __call__(self, data: Sample) -> Sample:
         boxes = largest_per_pane(data["scan"], data["true_boxes"])
-        if not boxes:
-            raise UsageError(f"{data['image']}: has a diagnosis, but no nodule in a scan area")
         if self.locate:
             located = [nodule.box for nodule in self.locate({"scan": data["scan"]})["candidates"]]
             boxes = [next((box for box in located if box.iou(true) >= 0.5), true) for true in boxes]
