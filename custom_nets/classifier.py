@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from custom_nets.trunk import ResNetTrunk
 
 HEADS = ("crop", "whole", "joint")
-# One feature among hundreds would be regularised away.
-RATIO_COPIES = 16
 
 
 class TwoBranchClassifier(nn.Module):
@@ -33,13 +31,8 @@ class TwoBranchClassifier(nn.Module):
         self.aspect_ratio = aspect_ratio
         self.dropout = nn.Dropout(dropout)
         widths = [sum(trunk.channels[-fused_stages:]) for trunk in (crop, whole)]
-        widths.append(sum(widths) + aspect_ratio * RATIO_COPIES)
-        self.heads = nn.ModuleDict(
-            {
-                head: nn.Sequential(nn.BatchNorm1d(width, eps=1e-4, affine=False), nn.Linear(width, 1))
-                for head, width in zip(HEADS, widths, strict=True)
-            }
-        )
+        self.part_widths = {"crop": widths[:1], "whole": widths[1:], "joint": widths + [1] * aspect_ratio}
+        self.heads = nn.ModuleDict({head: _linear_head(sum(parts)) for head, parts in self.part_widths.items()})
 
     def forward(self, crop: Tensor, whole: Tensor, ratio: Tensor, head: str = "joint") -> tuple[Tensor, Tensor]:
         """(N,) logits from ``head``, and (N, h, w) Grad-CAM over the crop; over the pane for the head "whole"."""
@@ -57,10 +50,14 @@ class TwoBranchClassifier(nn.Module):
         branches = [getattr(self, name)(views[name])[-self.fused_stages :] for name in views if head in (name, "joint")]
         features = [stage.float().mean((2, 3)) for stages in branches for stage in stages]
         if head == "joint" and self.aspect_ratio:
-            features.append(ratio.log()[:, None].expand(-1, RATIO_COPIES))
+            features.append(ratio.log()[:, None])
         end, last_stage = sum(stage.shape[1] for stage in branches[0]), branches[0][-1]
         return torch.cat(features, dim=1), last_stage, slice(end - last_stage.shape[1], end)
 
     def head_layers(self, head: str) -> tuple[nn.BatchNorm1d, nn.Linear]:
         norm, linear = self.heads[head].children()
         return cast(nn.BatchNorm1d, norm), cast(nn.Linear, linear)
+
+
+def _linear_head(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.BatchNorm1d(width, eps=1e-4, affine=False), nn.Linear(width, 1))

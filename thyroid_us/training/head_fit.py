@@ -28,10 +28,13 @@ def fit_head(trainer: Any, head: str, balance_classes: bool) -> None:
     norm, linear = classifier.head_layers(head)
     norm.running_mean.copy_(features.mean(0))
     norm.running_var.copy_(features.var(0))
-    regression = LogisticRegression(
-        C=INVERSE_PENALTY / (passes * features.shape[1]),
-        class_weight="balanced" if balance_classes else None,
-        max_iter=1000,
-    ).fit(norm(features.to(trainer.state.device)).cpu(), torch.cat(labels))
-    linear.weight.copy_(torch.from_numpy(regression.coef_))
-    linear.bias.copy_(torch.from_numpy(regression.intercept_))
+    # The joint head averages a fit to each part. In one fit, the branch that has learned the training set by
+    # heart would leave nothing for the other branch or the aspect ratio.
+    parts = norm(features.to(trainer.state.device)).cpu().split(classifier.part_widths[head], dim=1)
+    weighting, share = "balanced" if balance_classes else None, 1 / min(2, len(parts))
+    fits = [
+        LogisticRegression(C=INVERSE_PENALTY / (passes * part.shape[1]), class_weight=weighting).fit(part, torch.cat(labels))
+        for part in parts
+    ]
+    linear.weight.copy_(share * torch.cat([torch.from_numpy(fit.coef_) for fit in fits], dim=1))
+    linear.bias.fill_(share * sum(fit.intercept_[0] for fit in fits))

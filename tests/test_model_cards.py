@@ -1,0 +1,28 @@
+"""The shipped weights keep their figures on patients that they never saw."""
+
+import pytest
+from accuracy import DATA_LIST, measure
+from support import LOCATOR, read, run_bundle
+
+pytestmark = pytest.mark.slow
+
+
+def test_through_analyze(data):
+    scores = {name: score["value"] for name, score in measure(data).items()}
+    least = {
+        "ddti nodule_dice": 0.79,
+        "ddti box_dice": 0.80,
+        "ddti gland_drawn": 0.5,
+        "tg3k gland_dice": 0.80,
+        "tg3k healthy_clear": 0.90,
+        "tg3k drawn_found": 0.8,
+        "tn5000 box_dice": 0.55,
+    }
+    assert {name: scores[name] for name in least if scores[name] < least[name]} == {}
+    assert scores["ddti gland_share"] < 0.12
+
+
+def test_the_locator_alone(data, tmp_path):
+    run_bundle(LOCATOR, "evaluating", dataset_dir=data, data_list=DATA_LIST, output_dir=tmp_path)
+    scores = read(tmp_path / "summary.json")["scores"]
+    assert scores["box_dice"]["value"] > 0.75 and scores["healthy_clear"]["value"] >= 0.9
