@@ -13,5 +13,5 @@ class DetectClassifyNet(nn.Module):
         super().__init__()
         self.locator, self.classifier = locator, classifier
 
-    def forward(self, image: Tensor, boxes: list[Tensor] | None = None) -> Tensor:
-        return self.locator(image, boxes)
+    def forward(self, image: Tensor, boxes: list[Tensor] | None = None, masks: Tensor | None = None) -> Tensor:
+        return self.locator(image, boxes, masks)

@@ -27,6 +27,7 @@ class Locator(nn.Module):
         proposals: how many boxes are returned for each picture.
         margin: a proposal is enlarged by this factor for pooling, so that the head sees the border.
         hard_negatives: the share of sampled background anchors that are the highest-scoring ones.
+        extra_losses: teach objectness each box's overlap with the truth, and the finest level the nodules' masks.
     """
 
     def __init__(
@@ -38,19 +39,21 @@ class Locator(nn.Module):
         proposals: int = 24,
         margin: float = 1.4,
         hard_negatives: float = 0.5,
+        extra_losses: bool = False,
     ):
         super().__init__()
         self.trunk, self.levels, self.proposals, self.margin = trunk, levels, proposals, margin
         inputs = [trunk.channels[level - 1] for level in levels]
         self.fpn = ops.FeaturePyramidNetwork(inputs, channels, norm_layer=nn.BatchNorm2d)
-        self.proposer = Proposer(channels, len(levels), hard_negatives)
+        self.proposer = Proposer(channels, len(levels), hard_negatives, graded=extra_losses)
+        self.mask_head = nn.Conv2d(channels, 1, 1) if extra_losses else None
         regress = nn.Linear(hidden, 4)
         nn.init.normal_(regress.weight, std=0.001)
         self.head = nn.Sequential(TwoMLPHead(channels * POOLED**2, hidden), regress)
         self.coder = BoxCoder((10.0, 10.0, 5.0, 5.0))
 
-    def forward(self, image: Tensor, boxes: list[Tensor] | None = None) -> Tensor:
-        """(N, [x0, y0, x1, y1, objectness], proposals), which overlap. Given true ``boxes``, the three losses."""
+    def forward(self, image: Tensor, boxes: list[Tensor] | None = None, masks: Tensor | None = None) -> Tensor:
+        """(N, [x0, y0, x1, y1, objectness], proposals), which overlap. Given true ``boxes``, the losses."""
         stages = self.trunk(image)
         features = list(self.fpn(OrderedDict((str(level), stages[level - 1]) for level in self.levels)).values())
         anchors, objectness, offsets = self.proposer(image, features)
@@ -60,7 +63,10 @@ class Locator(nn.Module):
             proposed = list(self.proposer.decode(chosen, anchors[best], image.shape[-2:]))
             if boxes is not None:
                 losses = self.proposer.losses(anchors, objectness, offsets, boxes)
-                return torch.stack([*losses, self._refinement_loss(features, proposed, boxes)])
+                losses.append(self._refinement_loss(features, proposed, boxes))
+                if self.mask_head is not None and masks is not None:
+                    losses.append(_mask_loss(self.mask_head(features[0].float()), masks))
+                return torch.stack(losses)
             refined = self.coder.decode(self._regress(features, proposed), proposed).view(len(image), -1, 4)
             refined = ops.clip_boxes_to_image(refined, image.shape[-2:])
             return torch.cat([refined, scores.sigmoid()[..., None]], dim=2).transpose(1, 2)
@@ -102,3 +108,9 @@ class Locator(nn.Module):
         errors = F.smooth_l1_loss(self._regress(features, starts), targets, beta=1 / 9, reduction="sum")
         # torchvision divides by all sampled regions, of which a quarter are positive.
         return errors / (4 * max(1, len(targets)))
+
+
+def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    masks, predicted = F.adaptive_avg_pool2d(masks, (logits.shape[2], logits.shape[3])), logits.sigmoid()
+    dice = (2 * (predicted * masks).sum() + 1) / (predicted.sum() + masks.sum() + 1)
+    return F.binary_cross_entropy_with_logits(logits, masks) + 1 - dice

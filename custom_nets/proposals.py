@@ -18,9 +18,9 @@ class Proposer(nn.Module):
     sizes: Tensor
     ratios: Tensor
 
-    def __init__(self, channels: int, levels: int, hard_negatives: float):
+    def __init__(self, channels: int, levels: int, hard_negatives: float, graded: bool):
         super().__init__()
-        self.hard_negatives = hard_negatives
+        self.hard_negatives, self.graded = hard_negatives, graded
         self.head = RPNHead(channels, SIZES_PER_LEVEL * RATIOS_PER_LEVEL)
         # Flat, since only kernels are stored in half precision.
         self.register_buffer("sizes", torch.linspace(8, 128, levels * SIZES_PER_LEVEL))
@@ -63,7 +63,11 @@ class Proposer(nn.Module):
             matches = self.matcher(ops.box_iou(true, anchors)) if len(true) else unmatched
             positive, negative = self._sample(matches, scores.detach())
             logits.append(scores[torch.cat([positive, negative])])
-            labels += [scores.new_ones(len(positive)), scores.new_zeros(len(negative))]
+            quality = scores.new_ones(len(positive))
+            if self.graded and len(positive):
+                proposed = self.coder.decode_single(moves[positive].detach(), anchors[positive])
+                quality = ops.box_iou(proposed, true).amax(1)
+            labels += [quality, scores.new_zeros(len(negative))]
             targets = self.coder.encode_single(true[matches[positive]], anchors[positive])
             errors = errors + F.smooth_l1_loss(moves[positive], targets, beta=1 / 9, reduction="sum")
         sampled = torch.cat(labels)

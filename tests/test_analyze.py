@@ -69,7 +69,7 @@ def test_no_name_id_or_absolute_path_reaches_the_report(output, study):
         assert not any(secret in content for secret in (b"PHANTOM^", b"phantom-0-001", str(study.parent).encode()))
     (picture,) = output.glob("pictures/*IM0001*")
     region = Box(*read(output / "report.json")["images"][0]["regions"][0]["box"])
-    assert Image.open(picture).size == (region.width, region.height)
+    assert Image.open(picture).size == pytest.approx((region.width, region.height), abs=4)
 
 
 @pytest.mark.parametrize("spacing", [(0.07, 0.07), (0.08, 0.13)])

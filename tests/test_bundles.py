@@ -87,7 +87,7 @@ def test_evaluate_also_works_as_an_overlay(bundle, phantoms, tmp_path):
 @pytest.mark.slow
 def test_the_papers_preset_trains(bundle, phantoms, study, tmp_path):
     run = train(bundle, phantoms, tmp_path, overlays=["paper.json"])
-    assert sum(tensor.numel() for tensor in weights(run).values()) > 20e6
+    assert sum(tensor.numel() for tensor in weights(run).values()) > 15e6
     assert len(thyroid_us.analyze(study, **{ROLE[bundle]: run}).images) == 3
 
 

@@ -44,6 +44,7 @@ def test_closed_form_grad_cam_equals_autograds(head):
     classifier = TwoBranchClassifier(small_trunk(3), small_trunk(2)).eval()
     branch = classifier.whole if head == "whole" else classifier.crop
     classifier.head_layers(head)[0].running_var.uniform_(0.5, 2)
+    classifier.head_layers(head)[1].weight.data.uniform_(-0.5, 1)
     seen = []
     branch.register_forward_hook(lambda module, inputs, stages: seen.append(stages[-1]))
     logits, heat = classifier(torch.rand(2, 1, 64, 64), torch.rand(2, 1, 64, 64), torch.ones(2), head)

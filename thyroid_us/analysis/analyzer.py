@@ -24,15 +24,16 @@ class Analyzer:
         self._share = joining.LOCATOR_SHARE
         if _is_own(segmentation) != _is_own(diagnosis):
             self._share = joining.OWN_LOCATOR_SHARE if _is_own(diagnosis) else 0.0
-        voted = {"confidence": joining.JOINED_CONFIDENCE} if self._share else {}
-        self._segmentation = self._load(SEGMENTATION, segmentation, device=choose_device(device), **voted)
+        overrides = {"confidence": joining.JOINED_CONFIDENCE} if self._share else {}
+        self._segmentation = self._load(SEGMENTATION, segmentation, device=choose_device(device), **overrides)
         self._diagnosis = self._load(DIAGNOSIS, diagnosis, device=choose_device(device))
         self._build = ResultBuilder(self._segmentation.metadata["classes"])
 
     def __call__(self, source: str, frame: Frame) -> ImageResult:
         outlined = self._segmentation({"scan": frame}, then="restore")
         candidates = self._diagnosis({"scan": frame}, then="locate")["candidates"] if self._share else []
-        joined = self._segmentation["outline"](joining.with_votes(outlined, candidates, self._share))
+        voted = joining.with_votes(outlined, candidates, self._diagnosis["confidence"], self._share)
+        joined = self._segmentation["outline"](voted)
         image = self._build(source, frame, self._diagnosis["rate"](joined)["findings"])
         ovals = [
             f"Only the locator found nodule {nodule.id}, so its outline is an oval in its box."

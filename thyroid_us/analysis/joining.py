@@ -14,14 +14,16 @@ from thyroid_us.transforms import Sample
 LOCATOR_SHARE = 0.35
 JOINED_CONFIDENCE = 0.6
 # A user's own locator knows their data, and the shipped segmentation may not.
-OWN_LOCATOR_SHARE = 0.8
+OWN_LOCATOR_SHARE = 0.9
+# Objectness has no fixed scale, so votes are set against the locator's own threshold.
+VOTE_AT_THRESHOLD = 0.7
 
 
-def with_votes(outlined: Sample, candidates: list[Nodule], share: float) -> Sample:
+def with_votes(outlined: Sample, candidates: list[Nodule], threshold: float, share: float) -> Sample:
     """Give the locator that ``share`` of each pixel's nodule probability. The thyroid's stays as it is."""
     joined = []
     for pane, (gland, nodule) in zip(outlined["scan"].panes, outlined["pred"], strict=True):
-        blended = (1 - share) * nodule + share * _votes(pane, candidates)
+        blended = (1 - share) * nodule + share * _votes(pane, candidates, threshold)
         joined.append((gland + nodule - blended, blended))
     return {**outlined, "pred": joined}
 
@@ -33,8 +35,8 @@ def unseen_by_segmentation(outlined: Sample, nodule: Nodule) -> bool:
     return bool(probability[nodule.box.shifted(-panes[number].box.x0, -panes[number].box.y0).slices].max() < 0.5)
 
 
-def _votes(pane: Pane, candidates: list[Nodule]) -> np.ndarray:
-    """Each box's objectness over a soft oval inside it; nodules are a little squarer than ellipses."""
+def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray:
+    """Each box's vote over a soft oval inside it; nodules are a little squarer than ellipses."""
     votes = np.zeros(pane.pixels.shape, np.float32)
     for nodule in candidates:
         if nodule.box.shared_area(pane.box):
@@ -43,5 +45,6 @@ def _votes(pane: Pane, candidates: list[Nodule]) -> np.ndarray:
             y, x = (np.arange(span.start, span.stop, dtype=np.float32) + 0.5 for span in reach.slices)
             x, y = np.abs(2 * (x - box.x0) / box.width - 1), np.abs(2 * (y - box.y0) / box.height - 1)
             oval = expit(10 * (1 - (x**2.3 + y[:, None] ** 2.3) ** (1 / 2.3)))
-            np.maximum(votes[reach.slices], nodule.confidence * oval, out=votes[reach.slices])
+            vote = min(1.0, VOTE_AT_THRESHOLD * nodule.confidence / threshold)
+            np.maximum(votes[reach.slices], vote * oval, out=votes[reach.slices])
     return votes

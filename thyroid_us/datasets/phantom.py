@@ -9,6 +9,7 @@ from thyroid_us.results import Tissue
 
 FIELD_MM = (40.0, 32.0)
 DYNAMIC_RANGE_DB = 52.0
+NOISE_FLOOR_DB = -40.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def make_phantom(random: np.random.Generator, spacing_mm: tuple[float, float], n
     lobe = distance(0, 15, width, height * (1 + 0.012 * x))  # it thins towards one pole
     lump = distance(place[0] * width, 15 + place[1] * height, size[0] * width, size[1] * height)
 
-    level_db = -33 + 7 * grain(2.5, 0.2) - 1.3 * np.clip(y - 22 - depth, 0, None) + 16 * np.exp(-y / 2.5)
+    level_db = -33 + 7 * grain(2.5, 0.2) - np.clip(y - 22 - depth, 0, None) + 16 * np.exp(-y / 2.5)
+    level_db = np.maximum(level_db, NOISE_FLOOR_DB)
     level_db[lobe < 1.06] = (-16 + 3 * grain(1, 0.2))[lobe < 1.06]
     level_db[lobe < 1] = -21
     mask = (lobe < 1).astype(np.uint8)

@@ -9,6 +9,8 @@ import torch
 from monai.data import DataLoader
 from sklearn.linear_model import LogisticRegression
 
+from custom_nets.classifier import HEADS
+
 PASSES = 4
 MOST_SAMPLES = 4000
 INVERSE_PENALTY = 8.0
@@ -16,25 +18,39 @@ INVERSE_PENALTY = 8.0
 
 @torch.no_grad()
 def fit_head(trainer: Any, head: str, balance_classes: bool) -> None:
-    """Set the standardisation and weights of ``head`` from augmented passes over the trainer's data."""
-    classifier, dataset = trainer.network.eval(), trainer.data_loader.dataset
-    rows, labels, passes = [], [], max(1, min(PASSES, MOST_SAMPLES // len(dataset)))
-    for _ in range(passes):
-        for batch in DataLoader(dataset, batch_size=trainer.data_loader.batch_size):
-            crop, positive, others, _ = trainer.prepare_batch(batch, trainer.state.device)
-            rows.append(trainer.inferer(crop, classifier.features, *others)[0].cpu())
-            labels.append(positive.cpu())
-    features = torch.cat(rows)
+    """Set the standardisation and weights of ``head`` from augmented passes over the trainer's data.
+
+    The joint head averages its parts, and takes over what a branch has learned alone. In one fit, the branch
+    that knows the training set by heart would leave nothing for the other branch or the aspect ratio.
+    """
+    classifier = trainer.network.eval()
+    passes = max(1, min(PASSES, MOST_SAMPLES // len(trainer.data_loader.dataset)))
+    features, labels = _features(trainer, passes)
     norm, linear = classifier.head_layers(head)
-    norm.running_mean.copy_(features.mean(0))
-    norm.running_var.copy_(features.var(0))
-    # The joint head averages a fit to each part. In one fit, the branch that has learned the training set by
-    # heart would leave nothing for the other branch or the aspect ratio.
-    parts = norm(features.to(trainer.state.device)).cpu().split(classifier.part_widths[head], dim=1)
-    weighting, share = "balanced" if balance_classes else None, 1 / min(2, len(parts))
-    fits = [
-        LogisticRegression(C=INVERSE_PENALTY / (passes * part.shape[1]), class_weight=weighting).fit(part, torch.cat(labels))
-        for part in parts
-    ]
-    linear.weight.copy_(share * torch.cat([torch.from_numpy(fit.coef_) for fit in fits], dim=1))
-    linear.bias.fill_(share * sum(fit.intercept_[0] for fit in fits))
+    fits = []
+    for number, part in enumerate(features.split(classifier.part_widths[head], dim=1)):
+        alone = classifier.head_layers(HEADS[number]) if head == "joint" and number < 2 else None
+        if alone and alone[0].num_batches_tracked:
+            fits.append((alone[0].running_mean, alone[0].running_var, alone[1].weight[0], alone[1].bias))
+            continue
+        mean, variance = part.mean(0), part.var(0)
+        regression = LogisticRegression(
+            C=INVERSE_PENALTY / (passes * part.shape[1]), class_weight="balanced" if balance_classes else None
+        ).fit(((part - mean) / (variance + norm.eps).sqrt()).cpu(), labels)
+        fits.append((mean, variance, part.new_tensor(regression.coef_[0]), part.new_tensor(regression.intercept_)))
+    means, variances, weights, biases = map(torch.cat, zip(*fits, strict=True))
+    share = 1 / min(2, len(fits))
+    norm.running_mean.copy_(means)
+    norm.running_var.copy_(variances)
+    linear.weight.copy_(share * weights)
+    linear.bias.copy_(share * biases.sum())
+
+
+def _features(trainer: Any, passes: int) -> tuple[torch.Tensor, torch.Tensor]:
+    rows, labels = [], []
+    for _ in range(passes):
+        for batch in DataLoader(trainer.data_loader.dataset, batch_size=trainer.data_loader.batch_size):
+            crop, positive, others, _ = trainer.prepare_batch(batch, trainer.state.device)
+            rows.append(trainer.inferer(crop, trainer.network.features, *others)[0])
+            labels.append(positive.cpu())
+    return torch.cat(rows), torch.cat(labels)

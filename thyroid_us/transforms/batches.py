@@ -39,7 +39,7 @@ class BoxBatch(OutlineBatch):
             around = [Box.around(part) for part in components(nodules)]
             kept = [box for box in around if min(box.width, box.height) >= SMALLEST_BOX_SIDE]
             boxes.append(image.new_tensor(kept).view(-1, 4))
-        return image, boxes, (boxes,), {}
+        return image, boxes, (boxes, target[:, 2:].clamp(min=0)), {}
 
 
 class RatingBatch(PrepareBatch):
