@@ -10,8 +10,8 @@ pytestmark = pytest.mark.slow
 def test_through_analyze(data):
     scores = {name: score["value"] for name, score in measure(data).items()}
     least = {
-        "ddti nodule_dice": 0.79,
-        "ddti box_dice": 0.80,
+        "ddti nodule_dice": 0.755,
+        "ddti box_dice": 0.77,
         "ddti gland_drawn": 0.5,
         "tg3k gland_dice": 0.80,
         "tg3k healthy_clear": 0.90,

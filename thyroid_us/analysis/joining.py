@@ -16,7 +16,7 @@ JOINED_CONFIDENCE = 0.6
 # A user's own locator knows their data, and the shipped segmentation may not.
 OWN_LOCATOR_SHARE = 0.9
 # Objectness has no fixed scale, so votes are set against the locator's own threshold.
-VOTE_AT_THRESHOLD = 0.7
+VOTE_AT_THRESHOLD = 0.8
 
 
 def with_votes(outlined: Sample, candidates: list[Nodule], threshold: float, share: float) -> Sample:
@@ -45,6 +45,6 @@ def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray
             y, x = (np.arange(span.start, span.stop, dtype=np.float32) + 0.5 for span in reach.slices)
             x, y = np.abs(2 * (x - box.x0) / box.width - 1), np.abs(2 * (y - box.y0) / box.height - 1)
             oval = expit(10 * (1 - (x**2.3 + y[:, None] ** 2.3) ** (1 / 2.3)))
-            vote = min(1.0, VOTE_AT_THRESHOLD * nodule.confidence / threshold)
+            vote = float(np.interp(nodule.confidence, [0, threshold, 1], [0, VOTE_AT_THRESHOLD, 1]))
             np.maximum(votes[reach.slices], vote * oval, out=votes[reach.slices])
     return votes

@@ -16,10 +16,9 @@ HEALTHY_CLEAR = 0.97
 
 
 class BoxScores(CaseScores):
-    """The key metric is box Dice at ``confidence``.
+    """The key metric is box Dice, less any shortfall of clear healthy pictures below 97%.
 
-    Without one, it is the best box Dice that leaves 97% of healthy pictures clear, and ``confidence`` becomes
-    the threshold that gives it.
+    Without a ``confidence``, the threshold that gives the best key metric is chosen and stored there.
     """
 
     columns = ("box_dice", "false_alarms", "healthy_clear")
@@ -42,7 +41,7 @@ class BoxScores(CaseScores):
             self.confidence = max(np.arange(0.05, 1, 0.025).round(3).tolist(), key=self._merit)
         means = self._apply(self.confidence)
         average_precision = np.nan_to_num(self._average_precision(np.arange(len(self.cases))))
-        return {**means, "ap50": float(average_precision), name: means.get("box_dice", 0.0)}
+        return {**means, "ap50": float(average_precision), name: self._merit(self.confidence)[0]}
 
     def summary(self) -> dict[str, Any]:
         numbered = [(case["patient"], number) for number, case in enumerate(self.cases)]
