@@ -18,8 +18,8 @@ ROOT = Path(__file__).parents[1]
 OUTLINER, LOCATOR = (shipped_bundles()[name] for name in (SEGMENTATION, DIAGNOSIS))
 CONFIGS = {"training": "train.json", "evaluating": "evaluate.json", "inference": "inference.json"}
 QUICK = {
-    OUTLINER: {"pretrained": False, "epochs": 1, "image_size": [64, 64], "batch_size": 4},
-    LOCATOR: {"pretrained": False, "epochs": 1, "image_size": [64, 64], "batch_size": 4, "rating_size": [48, 48]},
+    OUTLINER: {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4},
+    LOCATOR: {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4, "rating_size": [48, 48]},
 }
 
 

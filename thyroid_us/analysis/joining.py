@@ -29,10 +29,11 @@ def with_votes(outlined: Sample, candidates: list[Nodule], threshold: float, sha
 
 
 def unseen_by_segmentation(outlined: Sample, nodule: Nodule) -> bool:
-    panes = outlined["scan"].panes
-    number = max(range(len(panes)), key=lambda number: panes[number].box.shared_area(nodule.box))
-    _, probability = outlined["pred"][number]
-    return bool(probability[nodule.box.shifted(-panes[number].box.x0, -panes[number].box.y0).slices].max() < 0.5)
+    home = outlined["scan"].pane_at(nodule.box)
+    _, probability = next(
+        own for pane, own in zip(outlined["scan"].panes, outlined["pred"], strict=True) if pane is home
+    )
+    return bool(probability[nodule.box.shifted(-home.box.x0, -home.box.y0).slices].max() < 0.5)
 
 
 def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray:

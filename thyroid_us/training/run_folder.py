@@ -1,5 +1,6 @@
 """A training run's folder, which is itself a bundle."""
 
+import json
 import shutil
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -54,6 +55,7 @@ class RunFolder:
     def train(self, network: nn.Module, stages: Sequence[Stage], data: DataList, settings: dict[str, Any]) -> None:
         """Run the stages in order. ``settings`` are those that the run's metadata passes on to inference."""
         config = {key: value for key, value in running_workflow().parser.get().items() if key != "_meta_"}
+        config = json.loads(json.dumps(config, default=str))  # as it is stored: the command line gives tuples
         checkpoint = None
         if self.resume:
             self._check_unchanged(config, data)
