@@ -195,7 +195,7 @@ def test_each_bundles_inference_agrees_with_analyze(study, output, tmp_path):
 def test_a_nodule_that_only_an_own_locator_finds_is_marked_as_an_oval(study, tmp_path, monkeypatch):
     def in_the_muscle(self, sample):
         region = sample["scan"].regions[0]
-        return {**sample, "candidates": [Nodule.measured(0, Box(10, 4, 70, 34).shifted(*region.box[:2]), 0.95, region)]}
+        return {**sample, "candidates": [Nodule.measured(Box(10, 4, 70, 34).shifted(*region.box[:2]), 0.95, region)]}
 
     monkeypatch.setattr(MergeBoxesd, "__call__", in_the_muscle)
     assert thyroid_us.analyze(study / "IM0003.dcm").images[0].nodules == []

@@ -33,7 +33,7 @@ def unseen_by_segmentation(outlined: Sample, nodule: Nodule) -> bool:
     _, probability = next(
         own for pane, own in zip(outlined["scan"].panes, outlined["pred"], strict=True) if pane is home
     )
-    return bool(probability[nodule.box.shifted(-home.box.x0, -home.box.y0).slices].max() < 0.5)
+    return bool(probability[home.local(nodule.box).slices].max() < 0.5)
 
 
 def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray:
@@ -41,7 +41,7 @@ def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray
     votes = np.zeros(pane.pixels.shape, np.float32)
     for nodule in candidates:
         if nodule.box.shared_area(pane.box):
-            box = nodule.box.shifted(-pane.box.x0, -pane.box.y0)
+            box = pane.local(nodule.box)
             reach = Box(*np.clip(box.enlarged(1.5), 0, votes.shape[::-1] * 2))
             y, x = (np.arange(span.start, span.stop, dtype=np.float32) + 0.5 for span in reach.slices)
             x, y = np.abs(2 * (x - box.x0) / box.width - 1), np.abs(2 * (y - box.y0) / box.height - 1)

@@ -40,8 +40,8 @@ class BoxScores(CaseScores):
         if self.choose:
             self.confidence = max(np.arange(0.05, 1, 0.025).round(3).tolist(), key=self._merit)
         means = self._apply(self.confidence)
-        average_precision = np.nan_to_num(self._average_precision(np.arange(len(self.cases))))
-        return {**means, "ap50": float(average_precision), name: self._merit(self.confidence)[0]}
+        ap50 = np.nan_to_num(self._average_precision(np.arange(len(self.cases))))
+        return {**means, "ap50": float(ap50), name: self._merit(self.confidence)[0]}
 
     def summary(self) -> dict[str, Any]:
         numbered = [(case["patient"], number) for number, case in enumerate(self.cases)]

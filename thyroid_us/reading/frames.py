@@ -22,9 +22,13 @@ class Pane:
     pixels: np.ndarray
     region: Region
 
+    def local(self, box: Box) -> Box:
+        """A box of the source, in this pane's own pixels."""
+        return box.shifted(-self.box.x0, -self.box.y0)
+
     def crop(self, box: Box) -> np.ndarray:
         """The pixels under a box of the source; black beyond the pane."""
-        return np.asarray(Image.fromarray(self.pixels).crop(box.shifted(-self.box.x0, -self.box.y0)))
+        return np.asarray(Image.fromarray(self.pixels).crop(self.local(box)))
 
 
 @dataclass(frozen=True)

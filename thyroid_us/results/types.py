@@ -53,11 +53,12 @@ class Nodule:
     heat_map: HeatMap | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def measured(cls, id: int, box: Box, confidence: float, region: Region) -> "Nodule":
+    def measured(cls, box: Box, confidence: float, region: Region) -> "Nodule":
+        """Its id is 0 until the tracker gives it one."""
         x, y = region.spacing_mm or (1.0, 1.0)
         width, height = box.width * x, box.height * y
         width_mm, height_mm = (round(width, 1), round(height, 1)) if region.spacing_mm else (None, None)
-        return cls(id, box, round(confidence, 3), width_mm, height_mm, round(height / width, 3))
+        return cls(0, box, round(confidence, 3), width_mm, height_mm, round(height / width, 3))
 
 
 @dataclass(frozen=True)

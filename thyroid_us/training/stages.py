@@ -49,8 +49,8 @@ class LocatorStage(Stage):
     def prepare(self) -> Engines:
         trainer = self._engines.trainer
         locator: Locator = trainer.network.locator
-        sides = [side for sample in trainer.data_loader.dataset for side in self._box_sides(sample)]
-        if self.new_anchors and sides:
+        samples = trainer.data_loader.dataset if self.new_anchors else []
+        if sides := [side for sample in samples for side in self._box_sides(sample)]:
             locator.proposer.fit_anchors(torch.tensor(sides))
         return self._engines
 

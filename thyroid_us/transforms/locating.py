@@ -54,7 +54,7 @@ class MergeBoxesd(Transform):
                 box = self.fitting.restore_box(corners.nan_to_num().tolist(), pane.pixels.shape)
                 if box.area and all(box.nesting(other) < NESTED_SHARE for other in kept):
                     kept.append(box)
-                    candidates.append(Nodule.measured(0, box.shifted(*pane.box[:2]), float(score), pane.region))
+                    candidates.append(Nodule.measured(box.shifted(*pane.box[:2]), float(score), pane.region))
         return {**data, "candidates": sorted(candidates, key=lambda nodule: -nodule.confidence)}
 
 

@@ -93,7 +93,7 @@ def outlined_nodule(part: np.ndarray, pane: Pane, confidence: float) -> Nodule:
     borders, _ = cv2.findContours(
         part.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=pane.box[:2]
     )
-    nodule = Nodule.measured(0, Box.around(part).shifted(*pane.box[:2]), confidence, pane.region)
+    nodule = Nodule.measured(Box.around(part).shifted(*pane.box[:2]), confidence, pane.region)
     return replace(nodule, outline=[(x, y) for x, y in borders[0][:, 0].tolist()])
 
 

@@ -41,7 +41,7 @@ class NoduleViews:
         for box in boxes:
             pane = scan.pane_at(box)
             views.append([fitting.fit(pane.crop(self.window(pane, box))), fitting.fit(pane.pixels)])
-            ratios.append(Nodule.measured(0, box, 1.0, pane.region).aspect_ratio)
+            ratios.append(Nodule.measured(box, 1.0, pane.region).aspect_ratio)
         return torch.from_numpy(np.array(views)), torch.tensor(ratios)
 
 
