@@ -1,12 +1,15 @@
 """Score weights through `thyroid_us.analyze`: the figures of the model cards.
 
-python benchmarks/accuracy.py DATA [--split validation] [--segmentation RUN] [--diagnosis RUN]
+python benchmarks/accuracy.py DATA [--segmentation RUN] [--diagnosis RUN] [--folds]
+
+With --folds the two RUNs are folders of `thyroid-us crossfit`, and each fold is scored on its own validation patients.
 """
 
 import argparse
 import csv
 import tempfile
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -14,7 +17,7 @@ import numpy as np
 
 import thyroid_us
 from thyroid_us.datasets.data_list import DataList
-from thyroid_us.evaluation.scores import box_dice, describe, dice, score_picture, summarise
+from thyroid_us.evaluation.scores import box_dice, describe, dice, outline_quality, score_picture, summarise
 from thyroid_us.reading import read_frame, read_label
 from thyroid_us.results import Box, Tissue
 from thyroid_us.results.rating import INDETERMINATE
@@ -29,9 +32,16 @@ def truth_of(item, shape):
 def held_out(items, analyze):
     for item, image in zip(items, analyze([item["image"] for item in items]), strict=True):
         mask, boxes = image.mask, [nodule.box for nodule in image.nodules]
-        for name, value in score_picture(mask, boxes, truth_of(item, mask.shape), item["outlined"]).items():
-            yield f"{item['centre']} {name}", item["patient"], value
+        truth = truth_of(item, mask.shape)
+        for name, value in score_picture(mask, boxes, truth, item["outlined"]).items():
+            yield f"{item['centre']} {name}", item["patient"], value * image.assessed
+        yield f"{item['centre']} assessed", item["patient"], image.assessed
         if item["centre"] == "ddti":
+            for nodule in image.nodules:
+                outline = cv2.fillPoly(np.zeros_like(mask), [np.array(nodule.outline)], 1) > 0
+                quality = outline_quality(outline, truth == Tissue.NODULE)
+                yield "ddti confident_half_dice", item["patient"], nodule.confidence, quality
+                yield f"ddti {'doubtful' if nodule.doubtful else 'undoubted'}_dice", item["patient"], quality
             share = float((mask == Tissue.GLAND).mean())
             yield "ddti gland_share", item["patient"], share
             yield "ddti gland_drawn", item["patient"], float(share > 0.005)
@@ -71,24 +81,36 @@ def other_scanners(folder, analyze):
             yield "tn5000 suspicious", row["image"], float(nearest.label == "suspicious")
 
 
-def measure(data, split="test", **models):
+def confident_half(confidence, quality):
+    return quality[confidence >= np.median(confidence)].mean()
+
+
+def scored(data, data_list, split, **models):
     def analyze(paths):
         return thyroid_us.analyze(paths, **models).images
 
-    items = DataList(data, DATA_LIST).labelled(split)
-    rows = [*held_out(items, analyze), *drawn_nodules([i for i in items if i["centre"] == "tg3k"], analyze)]
+    items = DataList(data, data_list).labelled(split)
+    yield from held_out(items, analyze)
+    yield from drawn_nodules([item for item in items if item["centre"] == "tg3k"], analyze)
     if split == "test":  # TN5000 takes no part in any choice
-        rows += other_scanners(data / "tn5000", analyze)
+        yield from other_scanners(data / "tn5000", analyze)
+
+
+def measure(data, folds=False, **models):
+    parts = [scored(data, DATA_LIST, "test", **models)]
+    if folds:
+        lists = sorted(models["segmentation"].glob("fold*.json"))
+        parts = [scored(data, own, "validation", **{role: models[role] / own.stem for role in models}) for own in lists]
     values = defaultdict(list)
-    for name, patient, value in rows:
-        values[name].append((patient, value))
-    return {name: summarise(pairs) for name, pairs in values.items()}
+    for name, *row in chain(*parts):
+        values[name].append(row)
+    return {name: summarise(rows, confident_half if "half" in name else np.mean) for name, rows in values.items()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds ddti/, tg3k/ and tn5000/")
-    parser.add_argument("--split", default="test", choices=["validation", "test"])
+    parser.add_argument("--folds", action="store_true")
     parser.add_argument("--segmentation", type=Path)
     parser.add_argument("--diagnosis", type=Path)
     for score in measure(**vars(parser.parse_args())).items():

@@ -48,6 +48,12 @@ class _Baseline(nn.Module):
     def encode(self, image: Tensor) -> list[Tensor]:
         return list(self.encoder((image - 0.45) / 0.225))  # ImageNet's grey mean and deviation
 
+    def decode(self, stages: list[Tensor], image: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.decode(self.encode(image), image)
+
     def load_encoder(self, source: nn.Module) -> None:
         layers, state = self.encoder.get_submodule("layers"), source.state_dict()
         layers.load_state_dict({name: state[name] for name in layers.state_dict()})
@@ -60,8 +66,8 @@ class FCN(_Baseline):
         super().__init__(encoder)
         self.scores = nn.ModuleList(nn.Conv2d(channels, out_channels, 1) for channels in encoder.channels)
 
-    def forward(self, image: Tensor) -> Tensor:
-        scored = zip(self.scores, self.encode(image), strict=True)
+    def decode(self, stages: list[Tensor], image: Tensor) -> Tensor:
+        scored = zip(self.scores, stages, strict=True)
         return torch.stack([_resized(score(x).float().contiguous(), image) for score, x in scored]).sum(0)
 
 
@@ -78,8 +84,8 @@ class UNet(_Baseline):
         )
         self.head = nn.Conv2d(decoder_channels[-1], out_channels, 1)
 
-    def forward(self, image: Tensor) -> Tensor:
-        x, *skips = reversed(self.encode(image))
+    def decode(self, stages: list[Tensor], image: Tensor) -> Tensor:
+        x, *skips = reversed(stages)
         for narrow, block, skip in zip(self.narrow, self.decoder, skips, strict=True):
             x = block(torch.cat([_resized(narrow(x), skip), skip], dim=1))
         return _resized(self.head(x).float().contiguous(), image)

@@ -16,5 +16,8 @@ class DetectClassifyNet(nn.Module):
     def encode(self, image: Tensor) -> list[Tensor]:
         return list(self.locator.trunk(image))
 
+    def decode(self, stages: list[Tensor], image: Tensor) -> Tensor:
+        return self.locator.decode(stages, image)
+
     def forward(self, image: Tensor, boxes: list[Tensor] | None = None, masks: Tensor | None = None) -> Tensor:
         return self.locator(image, boxes, masks)

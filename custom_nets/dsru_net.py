@@ -85,7 +85,10 @@ class DSRUNet(nn.Module):
         return features
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.encode(image)
+        return self.decode(self.encode(image), image)
+
+    def decode(self, stages: list[Tensor], image: Tensor) -> Tensor:
+        features = list(stages)
         x = self.context(features.pop())
         for narrow, block in zip(self.skips, self.decoder):  # noqa: B905  # TorchScript's zip has no `strict`
             skip = narrow(features.pop())

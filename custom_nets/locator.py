@@ -54,7 +54,11 @@ class Locator(nn.Module):
 
     def forward(self, image: Tensor, boxes: list[Tensor] | None = None, masks: Tensor | None = None) -> Tensor:
         """(N, [x0, y0, x1, y1, objectness], proposals), which overlap. Given true ``boxes``, the losses."""
-        stages = self.trunk(image)
+        return self.decode(self.trunk(image), image, boxes, masks)
+
+    def decode(
+        self, stages: list[Tensor], image: Tensor, boxes: list[Tensor] | None = None, masks: Tensor | None = None
+    ) -> Tensor:
         features = list(self.fpn(OrderedDict((str(level), stages[level - 1]) for level in self.levels)).values())
         anchors, objectness, offsets = self.proposer(image, features)
         with torch.autocast(image.device.type, enabled=False):

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+LEAST_SHARE = 0.0008  # less is the rim of something that augmentation moved out of view
+ALARMING_SHARE = 0.008
+
 
 class PartialDiceCELoss(nn.Module):
     """Class-weighted cross entropy plus squared Dice loss with smoothing 1, summed over classes.
@@ -14,12 +17,18 @@ class PartialDiceCELoss(nn.Module):
     With every class outlined this is the paper's loss.
 
     The target is (N, C, H, W) probabilities; a class that is not outlined is negative throughout.
+
+    Args:
+        picture_weights: for classes 1, 2, ..., each with those inside it, of a Dice loss picture by picture. The
+            paper's terms are over the batch, where one large nodule outweighs several small ones.
+        false_alarm: in those terms, what a picture costs at most that lacks the class.
     """
 
     class_weights: Tensor
 
-    def __init__(self, class_weights: Sequence[float]):
+    def __init__(self, class_weights: Sequence[float], picture_weights: Sequence[float] = (), false_alarm: float = 0.0):
         super().__init__()
+        self.picture_weights, self.false_alarm = picture_weights, false_alarm
         self.register_buffer("class_weights", torch.tensor(class_weights, dtype=torch.float32))
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
@@ -35,7 +44,17 @@ class PartialDiceCELoss(nn.Module):
         over_batch = (0, 2, 3)
         overlap = (predicted * target).sum(over_batch)
         size = predicted.square().sum(over_batch) + target.square().sum(over_batch)
-        return cross_entropy + (1 - (2 * overlap + 1) / (size + 1)).sum()
+        loss = cross_entropy + (1 - (2 * overlap + 1) / (size + 1)).sum()
+        for number, weight in enumerate(self.picture_weights, start=1):
+            loss = loss + weight * self._by_picture(predicted[:, number:].sum(1), target[:, number:].sum(1))
+        return loss
+
+    def _by_picture(self, predicted: Tensor, target: Tensor) -> Tensor:
+        found, wanted, hits = (own.mean((1, 2)) for own in (predicted, target, predicted * target))
+        holds = wanted > LEAST_SHARE
+        missed = 1 - 2 * hits / (found + wanted).clamp(min=LEAST_SHARE)
+        invented = self.false_alarm * found / (found + ALARMING_SHARE)
+        return torch.where(holds, missed, invented).sum() / holds.sum().clamp(min=1)
 
 
 class SumOfLosses(nn.Module):

@@ -58,7 +58,7 @@ def test_the_zoos_checks_pass(bundle, runs, tmp_path):
 
 
 def test_shipped_weights_fit_their_budget():
-    sizes = [(bundle / "models/model.pt").stat().st_size for bundle in ROLE]
+    sizes = [path.stat().st_size for bundle in ROLE for path in bundle.glob("models/*")]
     assert max(sizes) < 16 * 2**20 and sum(sizes) <= 30e6
 
 

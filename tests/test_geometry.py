@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from thyroid_us.results import Box, Nodule, Region, inscribed_ellipse, paint_box
 from thyroid_us.transforms import (
     BoxBatch,
     BoxInferer,
+    DrawMarks,
     DrawNodules,
     FitPanesd,
     Fitting,
@@ -18,6 +22,7 @@ from thyroid_us.transforms import (
     Outlined,
     RestorePanesd,
 )
+from thyroid_us.transforms.inferring import Prediction
 
 SEEDS = range(20)
 
@@ -55,7 +60,8 @@ def test_outlines_and_boxes_return_to_the_sources_pixels(seed, keep_aspect):
     sample = FitPanesd(fitting)({"scan": frame})
     bright = ((sample["image"] * 255 - 40) / 170).clamp(0, 1)
 
-    restored = RestorePanesd(fitting)({**sample, "pred": torch.cat([1 - bright, 0 * bright, bright], dim=1)})
+    prediction = Prediction(torch.cat([1 - bright, 0 * bright, bright], dim=1), torch.zeros(1, 1))
+    restored = RestorePanesd(fitting)({**sample, "pred": prediction})
     findings = Outlined(["gland", "nodule"], 0.5, 0.5, 0.0)(restored)["findings"]
     (nodule,) = findings.nodules
     assert np.abs(np.subtract(nodule.box, box)).max() <= 1
@@ -63,10 +69,11 @@ def test_outlines_and_boxes_return_to_the_sources_pixels(seed, keep_aspect):
     assert (*np.min(nodule.outline, 0), *np.max(nodule.outline, 0) + 1) == nodule.box
     assert nodule.aspect_ratio == pytest.approx(3 * nodule.box.height / nodule.box.width, abs=1e-3)
 
-    def brightness_locator(images):
+    def locate_brightness(stages, images):
         return torch.tensor([[*Box.around(image[0].numpy() > 0.5), 0.9] for image in images])[..., None]
 
-    proposals = BoxInferer(mirror=True)(sample["image"], brightness_locator)
+    locator = SimpleNamespace(encode=lambda images: [images], decode=locate_brightness)
+    proposals = BoxInferer(mirror=True)(sample["image"], locator)
     (located,) = MergeBoxesd(fitting, 0.5)({**sample, "pred": proposals})["candidates"]
     assert np.abs(np.subtract(located.box, box)).max() <= 2
 
@@ -114,6 +121,28 @@ def test_nodules_are_drawn_only_into_known_glands():
     nodules = drawn[1:, 2] > 0.5
     assert nodules.flatten(1).any(1).all()
     assert (drawn[1:, 1][nodules] == 1).all() and drawn[1:, 0][nodules].mean() < 0.4
+
+
+def test_drawn_calipers_are_thin_and_leave_the_targets():
+    batch = torch.full((16, 3, 160, 128), 0.3)
+    marked = DrawMarks(1.0)(batch)
+    inked = (marked[:, 0] > 0.3).float().mean((1, 2))
+    assert torch.equal(marked[:, 1:], batch[:, 1:]) and 0 < inked.min() <= inked.max() < 0.01
+
+
+def test_a_vague_border_makes_an_outline_doubtful_and_a_neighbour_does_not():
+    frame = Frame(np.random.default_rng(0).integers(20, 200, (200, 200), np.uint8))
+    (pane,) = frame.panes
+
+    def nodule(blur, *others):
+        probability = paint_boxes([Box(60, 60, 120, 120), *others], pane.pixels.shape).astype(np.float32)
+        sample = {"scan": frame, "familiar": True, "pred": [(0 * probability, cv2.blur(probability, (blur, blur)))]}
+        return Outlined(["nodule"], 0.5, 0.5, 0.0, review=0.9)(sample)["findings"].nodules[0]
+
+    assert [(own.confidence, own.doubtful) for own in (nodule(1), nodule(1, Box(125, 60, 150, 100)))] == [
+        (1, False)
+    ] * 2
+    assert nodule(25).doubtful and 0.7 < nodule(25).confidence < nodule(9).confidence
 
 
 def test_a_moving_nodule_keeps_its_id_and_a_new_one_gets_another():

@@ -1,5 +1,6 @@
 """report.html in Chromium."""
 
+import json
 import math
 import re
 import shutil
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support import phantom, read, saved
+from support import OUTLINER, phantom, read, saved
 
 import thyroid_us
 from thyroid_us.datasets.phantom_studies import TOP, as_dicom
@@ -42,6 +43,19 @@ def output(study, tmp_path_factory):
 def card(page, output):
     page.goto((output / "report.html").as_uri())
     return lambda source: page.locator("article", has=page.get_by_role("heading", name=source))
+
+
+def test_only_a_doubtful_finding_is_marked_for_review(page, study, tmp_path):
+    run = shutil.copytree(OUTLINER, tmp_path / "run")
+    metadata = read(run / "configs/metadata.json")
+    for review, marks in ((0.0, 0), (1.0, 1)):
+        metadata["thresholds"]["review"] = review
+        (run / "configs/metadata.json").write_text(json.dumps(metadata))
+        thyroid_us.analyze(study / "IM0001.dcm", tmp_path / "out", segmentation=run, overwrite=True)
+        page.goto((tmp_path / "out/report.html").as_uri())
+        expect(page.locator(".finding")).to_have_count(1)
+        expect(page.get_by_text("Doubtful: review")).to_have_count(marks)
+        assert (tmp_path / "out/nodules.csv").read_text().split()[-1].endswith(str(bool(marks)))
 
 
 def nodule_of(output, source):

@@ -69,6 +69,21 @@ def test_loss_with_full_labels_is_the_papers():
     torch.testing.assert_close(PartialDiceCELoss(weights)(logits, one_hot(labels)), expected)
 
 
+def test_the_loss_by_picture_weighs_a_small_nodule_as_a_large_one():
+    labels = torch.zeros(3, 40, 40, dtype=torch.long)
+    labels[0, :30, :30], labels[1, :3, :3] = 2, 2
+
+    def added(predicted):
+        losses = (PartialDiceCELoss([1.0] * 3, own, false_alarm=0.2) for own in ([], [0.0, 1.0]))
+        plain, by_picture = (loss(30 * one_hot(predicted), one_hot(labels)).item() for loss in losses)
+        return by_picture - plain
+
+    assert added(labels) == pytest.approx(0, abs=1e-4)
+    for missed in ([0, 1, 1], [1, 0, 1]):
+        assert added(labels * torch.tensor(missed).view(3, 1, 1)) == pytest.approx(0.5, abs=1e-4)
+    assert added(labels[[0, 1, 0]]) == pytest.approx(0.1, abs=0.002)
+
+
 @pytest.mark.parametrize(("missing", "swapped"), [(1, [1, 0, 2]), (2, [0, 2, 1])])
 def test_loss_cannot_tell_a_class_that_is_not_outlined_from_the_one_around_it(missing, swapped):
     logits, labels = torch.randn(2, 3, 8, 8), torch.randint(3, (2, 8, 8))

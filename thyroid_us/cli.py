@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +21,8 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an ea
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, ... Default: CUDA when present.")]
 SegmentationRun = Annotated[Path | None, typer.Option(help="A training run to use, not the shipped weights.")]
 DiagnosisRun = Annotated[Path | None, typer.Option(help="Likewise, a run of the detect-classify bundle.")]
+DatasetDir = Annotated[Path, typer.Option("--dataset_dir", help="The folder that the list's paths start from.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Of every stage of every run.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of the random choices.")]
 
 
@@ -97,14 +99,14 @@ def import_(
 @app.command()
 def compare(
     table: Annotated[str, typer.Argument(help="segmentation, locator or classifier.")],
-    dataset_dir: Annotated[Path, typer.Option("--dataset_dir", help="The folder that the list's paths start from.")],
+    dataset_dir: DatasetDir,
     output: Annotated[Path, typer.Option(help="Folder for the runs and the table. Repeat the call to go on.")],
     data_list: Annotated[Path | None, typer.Option("--data_list", help="Its patients are split anew.")] = None,
     variant: Annotated[list[str] | None, typer.Option(help="A name or an overlay file. Default: the paper's.")] = None,
     overlay: Annotated[list[Path] | None, typer.Option(help="An overlay file for all variants.")] = None,
     folds: Annotated[int, typer.Option(min=2, help="Each patient is tested in one fold.")] = 5,
     repeats: Annotated[int, typer.Option(min=1, help="How often the folds are drawn.")] = 1,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Of every stage of every run.")] = None,
+    epochs: Epochs = None,
     device: Device = None,
     seed: Seed = 0,
 ) -> None:
@@ -112,10 +114,33 @@ def compare(
     from thyroid_us.comparison import runs
     from thyroid_us.datasets.data_list import DataList
 
-    settings = {key: value for key, value in {"epochs": epochs, "device": device}.items() if value is not None}
+    settings = _given(epochs=epochs, device=device)
     with _wrong_calls():
         data = DataList(str(dataset_dir), str(data_list) if data_list else None)
         typer.echo(runs.compare(table, data, output, variant or [], overlay or [], folds, repeats, seed, **settings))
+
+
+@app.command()
+def crossfit(
+    bundle: Annotated[str, typer.Argument(help="segmentation or diagnosis.")],
+    dataset_dir: DatasetDir,
+    output: Annotated[Path, typer.Option(help="Folder for the runs. Repeat the call to go on.")],
+    data_list: Annotated[Path | None, typer.Option("--data_list", help="Its test patients stay out.")] = None,
+    overlay: Annotated[list[Path] | None, typer.Option(help="An overlay file for all runs.")] = None,
+    fold_overlay: Annotated[list[Path] | None, typer.Option("--fold_overlay", help="One for the folds alone.")] = None,
+    folds: Annotated[int, typer.Option(min=2, help="Each patient is validated in one fold.")] = 5,
+    epochs: Epochs = None,
+    device: Device = None,
+    seed: Seed = 0,
+) -> None:
+    """Train on training and validation patients together, with thresholds and calibration from folds."""
+    from thyroid_us.comparison import crossfit
+    from thyroid_us.datasets.data_list import DataList
+
+    with _wrong_calls():
+        data = DataList(str(dataset_dir), str(data_list) if data_list else None)
+        settings = _given(epochs=epochs, device=device)
+        crossfit.crossfit(bundle, data, output, overlay or [], fold_overlay or [], folds, seed, **settings)
 
 
 @app.command()
@@ -180,6 +205,10 @@ def bundles() -> None:
 
     for folder in shipped_bundles().values():
         typer.echo(folder)
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 @contextmanager

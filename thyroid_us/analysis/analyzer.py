@@ -14,7 +14,7 @@ from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, shipped
 from thyroid_us.bundles.pipeline import Pipeline
 from thyroid_us.bundles.weights import choose_device
 from thyroid_us.reading import Frame
-from thyroid_us.results import ImageResult, Nodule
+from thyroid_us.results import ImageResult
 from thyroid_us.transforms import Findings, Sample
 
 Run = str | os.PathLike[str] | None
@@ -64,10 +64,12 @@ class Analyzer(BundleAnalyzer):
     def find(self, samples: list[Sample]) -> list[Findings]:
         outlined = self.pipeline.together(samples, then="restore")
         located = self._diagnosis.together(samples, then="locate") if self._share else samples
-        return [self._join(one, other.get("candidates", [])) for one, other in zip(outlined, located, strict=True)]
+        return [self._join(*pair) for pair in zip(outlined, located, strict=True)]
 
-    def _join(self, outlined: Sample, candidates: list[Nodule]) -> Findings:
-        voted = joining.with_votes(outlined, candidates, self._diagnosis["confidence"], self._share)
+    def _join(self, outlined: Sample, located: Sample) -> Findings:
+        voted = joining.with_votes(outlined, located.get("candidates", []), self._diagnosis["confidence"], self._share)
+        # Whichever network decides must know the picture.
+        voted["familiar"] = (located if self._share > 0.5 else outlined)["familiar"]
         findings: Findings = self._diagnosis["rate"](self.pipeline["outline"](voted))["findings"]
         return replace(
             findings, ovals=[own.box for own in findings.nodules if joining.unseen_by_segmentation(outlined, own)]

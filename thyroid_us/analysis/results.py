@@ -27,6 +27,8 @@ class ResultBuilder:
         if source != self._source:
             self._source, self._tracker = source, NoduleTracker()
         doubts = [] if frame.panes else ["No scan area was found."]
+        if not findings.familiar:
+            doubts.append("The picture is unlike those that the weights were trained on.")
         if not self._knows_nodules:
             doubts.append("These weights were not taught nodules.")
         nodules = self._tracker.follow(frame.index, findings.nodules)
@@ -55,6 +57,7 @@ class ResultBuilder:
 def describe_model(root: Path) -> dict[str, Any]:
     metadata = read_metadata(root)
     described = {key: metadata[key] for key in ("name", "version", "classes", "data_source")}
+    described["knows_its_data"] = metadata.get("knows_its_data", False)
     if "rating" in metadata:
         rating = metadata["rating"]
         described["rating"] = rating and {key: rating[key] for key in ("negative", "positive", "low", "high", "auc")}

@@ -10,6 +10,7 @@ SEGMENTATION = "thyroid_segmentation"
 DIAGNOSIS = "thyroid_detect_classify"
 METADATA_FORMAT = 1
 WEIGHTS = Path("models/model.pt")
+FAMILIARITY = Path("models/familiarity.pt")
 
 
 def shipped_bundles() -> dict[str, Path]:

@@ -35,5 +35,6 @@ class Pipeline:
         samples = [self["preprocessing"](sample) for sample in samples]
         with torch.no_grad():
             preds = self["inferer"](torch.cat([own["image"] for own in samples]).to(self["device"]), self["network"])
-        parts = zip(samples, preds.cpu().split([len(own["image"]) for own in samples]), strict=True)
-        return [dict(self[then]({**sample, "pred": pred})) for sample, pred in parts]
+        panes = [len(own["image"]) for own in samples]
+        parts = zip(samples, *(field.cpu().split(panes) for field in preds), strict=True)
+        return [dict(self[then]({**sample, "pred": preds._make(fields)})) for sample, *fields in parts]

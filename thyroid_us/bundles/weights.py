@@ -5,8 +5,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from custom_nets.familiarity import Familiarity
 from thyroid_us.bundles.acceleration import accelerate
-from thyroid_us.bundles.folders import WEIGHTS
+from thyroid_us.bundles.folders import FAMILIARITY, WEIGHTS, read_metadata
 from thyroid_us.errors import UsageError
 from thyroid_us.storage import replacing
 
@@ -20,18 +21,29 @@ def load_weights(network: nn.Module, root: str | Path, device: str | torch.devic
 def load_state(network: nn.Module, root: str | Path, part: str = "") -> None:
     """Load all of the network, or of its submodule ``part``, strictly: untrained weights must never be used."""
     path = Path(str(root)) / WEIGHTS
-    if not path.is_file():
-        raise UsageError(f"{path}: the weights are missing")
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:
-        raise UsageError(f"{path}: the weights are damaged, or not a plain state dict") from error
+    state = _read_state(path)
     try:
         if part:
             state = {name.removeprefix(f"{part}."): state[name] for name in state if name.startswith(f"{part}.")}
         network.get_submodule(part).load_state_dict(state)
     except (RuntimeError, TypeError) as error:
         raise UsageError(f"{path}: the weights do not match the network. {str(error)[:300]}") from error
+
+
+def load_familiarity(root: str | Path) -> Familiarity | None:
+    """None for a run that has not finished."""
+    if not read_metadata(root)["knows_its_data"]:
+        return None
+    return Familiarity.from_state(**_read_state(Path(str(root)) / FAMILIARITY))
+
+
+def _read_state(path: Path) -> dict[str, torch.Tensor]:
+    if not path.is_file():
+        raise UsageError(f"{path}: the weights are missing")
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:
+        raise UsageError(f"{path}: the weights are damaged, or not a plain state dict") from error
 
 
 def save_weights(network: nn.Module, root: Path) -> None:

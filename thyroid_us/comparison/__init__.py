@@ -1,1 +1,1 @@
-"""The papers' tables: variants of a bundle, trained and scored on the same splits."""
+"""Many runs over folds of one list: the papers' tables, and final weights."""

@@ -6,12 +6,12 @@ from typing import Any
 
 from thyroid_us.bundles.folders import read_json, shipped_bundles
 from thyroid_us.bundles.runner import run_config
+from thyroid_us.comparison.folders import claim, grouped
 from thyroid_us.comparison.tables import TABLES, Table, as_markdown
 from thyroid_us.datasets.data_list import SPLITS, DataList, write_data_list
-from thyroid_us.datasets.splitting import fingerprint, fold_items, group_patients
+from thyroid_us.datasets.splitting import fold_items
 from thyroid_us.errors import UsageError
-from thyroid_us.storage import write_json, write_text
-from thyroid_us.transforms import LoadScand
+from thyroid_us.storage import write_text
 
 
 def compare(
@@ -31,7 +31,7 @@ def compare(
     table = TABLES[name]
     files = _variant_files(table, variants or table.variants)
     asked = {"table": name, "list": data.sha256, "folds": folds, "seed": seed, "epochs": settings.get("epochs")}
-    _claim(folder, asked | {"overlays": [read_json(path) for path in overlays]})
+    claim(folder, "comparison", asked | {"overlays": [read_json(path) for path in overlays]})
     summaries: dict[str, list[Any]] = {variant: [] for variant in files}
     for number, data_list in enumerate(_write_lists(data, folder, folds, repeats, seed)):
         lists = {"dataset_dir": str(data.root), "data_list": str(data_list)}
@@ -62,26 +62,10 @@ def _variant_files(table: Table, variants: Sequence[str]) -> dict[str, Path]:
     return {file.stem: file for file in files}
 
 
-def _claim(folder: Path, asked: dict[str, Any]) -> None:
-    """Finished runs are reused, so they must have been made for the same question."""
-    record = folder / "comparison.json"
-    if not record.is_file():
-        if folder.exists() and any(folder.iterdir()):
-            raise UsageError(f"{folder}: is neither empty nor an earlier comparison")
-        write_json(record, {"format": 1, **asked})
-    stored = read_json(record)
-    for key in asked:
-        if stored.get(key) != asked[key]:
-            raise UsageError(f"{folder}: was started with {key} = {stored.get(key)}; go on with the same")
-
-
 def _write_lists(data: DataList, folder: Path, folds: int, repeats: int, seed: int) -> list[Path]:
     paths = [folder / f"lists/split{number + 1}.json" for number in range(folds * repeats)]
     if not all(path.is_file() for path in paths):
-        items = [item for split in SPLITS for item in data.stored(split)]
-        scans = ((item["patient"], LoadScand()(data.resolve(item))["scan"]) for item in items)
-        groups = group_patients([(patient, fingerprint(pane)) for patient, scan in scans for pane in scan.panes])
-        items = [item for item in items if item["patient"] in groups]
+        items, groups = grouped(data, SPLITS)
         lists = [splits for repeat in range(repeats) for splits in fold_items(items, groups, seed + repeat, folds)]
         for path, splits in zip(paths, lists, strict=True):
             write_data_list(path, splits)

@@ -22,10 +22,13 @@ Item = dict[str, Any]
 
 
 class DataList:
-    """A list's items with their files resolved. Empty without ``dataset_dir``, so configs can be inspected."""
+    """A list's items with their files resolved. Empty without ``dataset_dir``, so configs can be inspected.
 
-    def __init__(self, dataset_dir: str | None, path: str | None = None):
-        self.root = Path(str(dataset_dir))
+    If ``pooled``, the validation items are trained on too.
+    """
+
+    def __init__(self, dataset_dir: str | None, path: str | None = None, pooled: bool = False):
+        self.root, self.pooled = Path(str(dataset_dir)), pooled
         self.path = Path(str(path)) if path else self.root / DEFAULT_NAME
         self._splits = None if dataset_dir is None else self._read()
 
@@ -36,7 +39,8 @@ class DataList:
             raise UsageError(f"split must be one of {', '.join(SPLITS)}; got {split!r}")
         if not self._splits[split]:
             raise UsageError(f"{self.path}: the {split} list is empty")
-        return [self.resolve(item) for item in self._splits[split]]
+        joined = self._splits["validation"] if self.pooled and split == "training" else []
+        return [self.resolve(item) for item in self._splits[split] + joined]
 
     def stored(self, split: str) -> list[Item]:
         """The items as the file has them. There may be none."""
@@ -62,7 +66,7 @@ class DataList:
 
     def describe(self) -> dict[str, Any]:
         counts = {}
-        for split in SPLITS[:2]:
+        for split in SPLITS[: 1 if self.pooled else 2]:
             items = self.items(split)
             counts[split] = {"images": len(items), "patients": len({item["patient"] for item in items})}
         return {"list": self.path.name, "sha256": self.sha256, **counts}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -76,17 +76,36 @@ def fold_items(items: Sequence[Item], groups: DisjointSet, seed: int, folds: int
     """Each group is tested in one fold. Where the items name their own test split, each is validated in one."""
     leaders = _leaders(groups)
     tested = {leaders[item["patient"]] for item in items if item.get("split") == "test"}
-    dealt = [leader for shuffled in _strata(items, leaders, seed) for leader in shuffled if leader not in tested]
-    if len(dealt) < max(folds, 4):
-        raise UsageError(f"{len(dealt)} patients are too few for {folds} folds")
 
     def placed(item: Item, held_out: set[str]) -> Item:
         if leaders[item["patient"]] in held_out:
             return item | {"split": "validation" if tested else "test"}
         return item if item.get("split") == "test" else item | {"split": "training"}
 
-    held_outs = (set(dealt[fold::folds]) for fold in range(folds))
+    held_outs = _deal(items, leaders, seed, folds, apart=tested)
     return [split_items([placed(item, held_out) for item in items], groups, seed) for held_out in held_outs]
+
+
+def cross_validation(items: Sequence[Item], groups: DisjointSet, seed: int, folds: int) -> list[Splits]:
+    """Each group is validated in one fold, and none is tested."""
+    leaders = _leaders(groups)
+    return [
+        {
+            "training": [item for item in items if leaders[item["patient"]] not in held_out],
+            "validation": [item for item in items if leaders[item["patient"]] in held_out],
+            "test": [],
+        }
+        for held_out in _deal(items, leaders, seed, folds)
+    ]
+
+
+def _deal(
+    items: Sequence[Item], leaders: Mapping[str, str], seed: int, folds: int, apart: Container[str] = ()
+) -> list[set[str]]:
+    dealt = [leader for shuffled in _strata(items, leaders, seed) for leader in shuffled if leader not in apart]
+    if len(dealt) < max(folds, 4):
+        raise UsageError(f"{len(dealt)} patients are too few for {folds} folds")
+    return [set(dealt[fold::folds]) for fold in range(folds)]
 
 
 def _leaders(groups: DisjointSet) -> dict[str, str]:

@@ -8,29 +8,33 @@ import numpy as np
 
 from thyroid_us.evaluation.cases import Case, CaseScores
 from thyroid_us.evaluation.scores import SIZE_ERRORS, box_dice, size_errors, summarise
+from thyroid_us.evaluation.thresholds import best_confidence, kept_at, merit
 from thyroid_us.results import Box
 from thyroid_us.transforms import Sample
 
 MATCH = 0.5
-HEALTHY_CLEAR = 0.97
 
 
 class BoxScores(CaseScores):
     """The key metric is box Dice, less any shortfall of clear healthy pictures below 97%.
 
-    Without a ``confidence``, the threshold that gives the best key metric is chosen and stored there.
+    Without a ``confidence``, the threshold that gives the best key metric is used.
     """
 
-    columns = ("box_dice", "false_alarms", "healthy_clear", *SIZE_ERRORS)
+    columns = ("box_dice", "false_alarms", "healthy_clear", "assessed", *SIZE_ERRORS)
 
     def __init__(self, confidence: float | None = None):
         super().__init__()
-        self.choose, self.confidence = confidence is None, confidence or 0.0
+        self.confidence = confidence
 
     def score(self, sample: Sample) -> dict[str, Any]:
-        boxes, true = [nodule.box for nodule in sample["candidates"]], sample["true_boxes"]
+        candidates = sample["candidates"] if sample["familiar"] else []
+        boxes, true = [nodule.box for nodule in candidates], sample["true_boxes"]
+        overlaps = [max(map(box.iou, true), default=0.0) for box in boxes]
         return {
-            "confidences": np.array([nodule.confidence for nodule in sample["candidates"]]),
+            "assessed": float(sample["familiar"]),
+            "confidences": [nodule.confidence for nodule in candidates],
+            "qualities": [2 * iou / (1 + iou) for iou in overlaps],
             "hits": np.array(match_boxes(boxes, true), bool),
             "nodules": len(true),
             **_side_errors(sample),
@@ -38,29 +42,20 @@ class BoxScores(CaseScores):
         }
 
     def metrics(self, name: str) -> dict[str, float]:
-        if self.choose:
-            self.confidence = max(np.arange(0.05, 1, 0.025).round(3).tolist(), key=self._merit)
-        means = self._apply(self.confidence)
+        confidence = best_confidence(self.cases) if self.confidence is None else self.confidence
+        for case in self.cases:
+            kept = kept_at(case, confidence)
+            case["false_alarms"] = int((~case["hits"][:kept]).sum())
+            if case["nodules"]:
+                case["box_dice"] = case["dice_of_first"][kept]
+            else:
+                case["healthy_clear"] = float(case["assessed"] and not kept)
         ap50 = np.nan_to_num(_average_precision(self.cases, np.arange(len(self.cases))))
-        return {**means, "ap50": float(ap50), name: self._merit(self.confidence)[0]}
+        return {**self.means(self.columns[:3]), "ap50": float(ap50), name: merit(self.cases, confidence)}
 
     def summary(self, cases: Sequence[Case]) -> dict[str, Any]:
         numbered = [(case["patient"], number) for number, case in enumerate(cases)]
         return {**super().summary(cases), "ap50": summarise(numbered, partial(_average_precision, cases))}
-
-    def _apply(self, confidence: float) -> dict[str, float]:
-        for case in self.cases:
-            kept = int((case["confidences"] >= confidence).sum())
-            case["false_alarms"] = int((~case["hits"][:kept]).sum())
-            case.update(
-                {"box_dice": case["dice_of_first"][kept]} if case["nodules"] else {"healthy_clear": float(not kept)}
-            )
-        return self.means(self.columns[:3])
-
-    def _merit(self, confidence: float) -> tuple[float, float]:
-        means = self._apply(confidence)
-        merit = means.get("box_dice", 0.0) - max(0.0, HEALTHY_CLEAR - means.get("healthy_clear", 1.0))
-        return merit, -abs(confidence - 0.5)
 
 
 def _average_precision(cases: Sequence[Case], numbers: np.ndarray) -> float:

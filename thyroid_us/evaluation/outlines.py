@@ -9,7 +9,15 @@ import torch
 from monai.metrics import compute_hausdorff_distance
 
 from thyroid_us.evaluation.cases import CaseScores
-from thyroid_us.evaluation.scores import SIZE_ERRORS, judged_masks, pixel_scores, score_picture, size_errors
+from thyroid_us.evaluation.scores import (
+    SIZE_ERRORS,
+    dice,
+    judged_masks,
+    outline_quality,
+    pixel_scores,
+    score_picture,
+    size_errors,
+)
 from thyroid_us.results import Box, Nodule, Tissue, components, shared_spacing
 from thyroid_us.results.measuring import length
 from thyroid_us.transforms import Sample
@@ -27,13 +35,16 @@ class OutlineScores(CaseScores):
         self.details = details
         if details:
             by_class = (f"{tissue}_{name}" for tissue in ("nodule", "gland") for name in PIXEL_SCORES)
-            self.columns = (*self.columns, "mean_dice", *by_class, "nodule_missed", *SIZE_ERRORS)
+            self.columns = (*self.columns, "mean_dice", *by_class, "nodule_missed", "assessed", *SIZE_ERRORS)
 
     def score(self, sample: Sample) -> dict[str, Any]:
         mask, nodules, truth = sample["findings"].mask, sample["findings"].nodules, sample["truth"]
         scores: dict[str, Any] = score_picture(mask, [nodule.box for nodule in nodules], truth, sample["outlined"])
         if not self.details:
-            return scores
+            return scores | (_candidates(sample) if "nodule" in sample["outlined"] else {})
+        scores["assessed"] = float(sample["familiar"])
+        if "healthy_clear" in scores:
+            scores["healthy_clear"] *= scores["assessed"]
         spacing = shared_spacing(sample["scan"].regions)
         judged = judged_masks(mask, truth, sample["outlined"])
         for tissue, (predicted, true) in judged.items():
@@ -51,6 +62,18 @@ class OutlineScores(CaseScores):
     def metrics(self, name: str) -> dict[str, float]:
         means = self.means(self.columns[:4])
         return {**means, name: fmean(self.means(self.columns[:2]).values() or means.values() or [0.0])}
+
+
+def _candidates(sample: Sample) -> dict[str, list[float]]:
+    """What ``fit_thresholds`` needs of a picture."""
+    true, found = sample["truth"] == Tissue.NODULE, np.zeros(sample["truth"].shape, bool)
+    case: dict[str, list[float]] = {"confidences": [], "qualities": [], "dice_of_first": [0.0]}
+    for confidence, pane, part in sorted(sample["parts"], key=lambda own: -own[0]):
+        found[pane.box.slices] |= part
+        case["confidences"].append(confidence)
+        case["qualities"].append(outline_quality(part, true[pane.box.slices]))
+        case["dice_of_first"].append(float(dice(found, true)))
+    return case if true.any() else case | {"dice_of_first": []}
 
 
 def hd95(predicted: np.ndarray, true: np.ndarray, spacing: tuple[float, float] = (1.0, 1.0)) -> float:

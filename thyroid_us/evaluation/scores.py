@@ -20,6 +20,11 @@ def box_dice(predicted: Iterable[Box], true: Iterable[Box], shape: tuple[int, ..
     return dice(paint_boxes(predicted, shape), paint_boxes(true, shape))
 
 
+def outline_quality(outline: np.ndarray, nodules: np.ndarray) -> float:
+    """One outline's Dice with the true nodule that it matches best."""
+    return float(max((dice(outline, true) for true in components(nodules)), default=0.0))
+
+
 def judged_masks(
     mask: np.ndarray, truth: np.ndarray, outlined: Sequence[str]
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -45,13 +45,12 @@ def propose(
         # OHIF reads a compressed label as 16-bit.
         grid.write(planes, target := target.with_suffix(extension), params.get("result_compress") is not False)
     entries = [image_entry(image) for image in images]
-    nodules = [
-        {"frame": image.frame} | image_entry(image)["nodules"][image.nodules.index(own)]
-        for image, own in largest_views(images)
-    ]
+    described = {(entry["frame"], own["id"]): own for entry in entries for own in entry["nodules"]}
+    nodules = [{"frame": image.frame} | described[image.frame, own.id] for image, own in largest_views(images)]
     return target, {
         "label_names": LABELS,
         "models": analyzer.models,
+        "assessed": any(image.assessed for image in images),
         "nodules": nodules,
         "images": entries,
         "colour_frames": coloured,

@@ -11,6 +11,7 @@ from thyroid_us.datasets.saved_labels import SavedLabels
 from thyroid_us.errors import UnreadableFile, UsageError
 from thyroid_us.importing.names import DIAGNOSES, Names, tissue_of
 from thyroid_us.label.geometry import Grid
+from thyroid_us.label.proposing import LABELS
 from thyroid_us.reading import Source
 from thyroid_us.reading.files import decoding
 from thyroid_us.reading.labels import IGNORE
@@ -19,7 +20,7 @@ from thyroid_us.reading.pictures import PICTURE_SUFFIXES
 from thyroid_us.reading.volumes import VOLUME_SUFFIXES
 from thyroid_us.results import Tissue
 
-PLAIN_SEGMENTS = [{"name": name, "idx": int(Tissue[name.upper()])} for name in CLASSES]
+PLAIN_SEGMENTS = [{"name": name, "idx": value} for name, value in LABELS.items()]
 
 
 def save_label(saved: SavedLabels, source: Source, upload: Path, tag: str, params: dict[str, Any]) -> None:

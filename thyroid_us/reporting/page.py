@@ -19,7 +19,7 @@ from thyroid_us.results import Box, ImageResult, Nodule, Report, key_frames, lar
 SLIDER_FRAMES = 64
 NODULE_FIELDS = (
     *("id", "box", "confidence", "width_mm", "height_mm", "aspect_ratio", "area_mm2", "probability", "label"),
-    *("long_axis", "short_axis"),
+    *("long_axis", "short_axis", "doubtful"),
 )
 
 

@@ -30,7 +30,7 @@ STAGE_PREFIX = ".thyroid-us-partial-"
 COLUMNS = (
     *("source", "study", "series", "frame", "id", "x0", "y0", "x1", "y1", "confidence"),
     *("width_mm", "height_mm", "aspect_ratio", "probability", "label", "rating_auc"),
-    *("long_axis_mm", "short_axis_mm", "area_mm2", "study_date"),
+    *("long_axis_mm", "short_axis_mm", "area_mm2", "study_date", "doubtful"),
 )
 
 
@@ -133,7 +133,9 @@ def _own_parts(folder: Path) -> list[Path]:
 
 def summary_line(report: Report, folder: Path) -> str:
     unassessed = sum(not image.assessed for image in report.images)
+    findings = report.findings
+    doubtful = sum(bool(nodule.doubtful) for _, nodule in findings)
     return (
-        f"Frames: {len(report.images)} ({unassessed} not assessed). Nodules: {len(report.findings)}. "
+        f"Frames: {len(report.images)} ({unassessed} not assessed). Nodules: {len(findings)} ({doubtful} doubtful). "
         f"Files skipped: {len(report.skipped)}.\nReport: {folder / 'report.html'}"
     )

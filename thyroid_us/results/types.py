@@ -81,6 +81,7 @@ class Nodule:
     short_axis_mm: float | None = None
     area_px: int | None = None
     area_mm2: float | None = None
+    doubtful: bool | None = None
 
     @classmethod
     def measured(cls, box: Box, confidence: float, region: Region) -> "Nodule":
@@ -105,6 +106,10 @@ class Nodule:
             area_px=area,
             area_mm2=round(area * spacing[0] * spacing[1], 1) if spacing else None,
         )
+
+    def reviewed(self, sound_from: float | None) -> "Nodule":
+        """Doubtful below that confidence; unknown for weights that never measured one."""
+        return self if sound_from is None else replace(self, doubtful=self.confidence < sound_from)
 
     @property
     def size(self) -> int:

@@ -19,7 +19,7 @@ from thyroid_us.datasets.caching import SampleCache
 from thyroid_us.datasets.data_list import Item
 from thyroid_us.datasets.sampling import PatientSampler
 from thyroid_us.evaluation.calibration import fit_rating
-from thyroid_us.evaluation.cases import rows
+from thyroid_us.evaluation.cases import Case, rows
 from thyroid_us.evaluation.ratings import LogitScores
 from thyroid_us.training.head_fit import fit_head
 from thyroid_us.training.stages import Engines, Stage
@@ -55,6 +55,8 @@ class RatingRecipe:
 
 
 class RatingStage(Stage):
+    evidence = ("positive", "logit")
+
     def __init__(self, head: str, recipe: RatingRecipe, classes: Sequence[str], items: Mapping[str, list[Item]]):
         self.name, self.recipe, self.classes, self.items = head, recipe, classes, items
         self.keep_best = recipe.keep != "last"
@@ -84,11 +86,8 @@ class RatingStage(Stage):
         fit_head(trainer, self.name, recipe.balance_classes)
         return Engines(trainer, evaluator, schedule)
 
-    def learned(self) -> dict[str, Any]:
-        rating = fit_rating(
-            rows(self.scores.cases, "positive", "logit"), self.classes, self.name, "validation patients"
-        )
-        return {"rating": asdict(rating)}
+    def learned(self, cases: Sequence[Case], basis: str) -> dict[str, Any]:
+        return {"rating": asdict(fit_rating(rows(cases, *self.evidence), self.classes, self.name, basis))}
 
     def _loader(self) -> DataLoader:
         recipe, items = self.recipe, share(self.items["training"])
@@ -101,7 +100,7 @@ class RatingStage(Stage):
         dataset = SampleCache(share(self.items["validation"]), Compose(self.recipe.load), self.recipe.output_dir)
 
         def stop_training(engine: Any, sample: Any) -> dict[str, Any]:
-            self.scores.rater.classifier.eval()  # the scores run it; the trainer switches back
+            self.recipe.pipeline["rater"].classifier.eval()  # the scores run it; the trainer switches back
             return {}
 
         return Evaluator(

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from custom_nets.familiarity import Familiarity
 from thyroid_us.bundles.distributed import on_first, processes
-from thyroid_us.bundles.folders import WEIGHTS, read_json, read_metadata, shipped_bundles
+from thyroid_us.bundles.folders import FAMILIARITY, WEIGHTS, read_json, read_metadata, shipped_bundles
 from thyroid_us.bundles.runner import running_workflow
 from thyroid_us.bundles.weights import load_state, save_weights
 from thyroid_us.datasets.data_list import DEFAULT_NAME, DataList
@@ -23,6 +24,7 @@ from thyroid_us.storage import replacing, write_json
 
 PROGRESS = Path("checkpoints/progress.json")
 RECORDED = ("thyroid-us", "monai", "torch", "torchvision", "pytorch-ignite", "timm", "numpy", "pydicom")
+HELD_OUT = Path("held_out")
 LAST = Path("checkpoints/last.pt")
 # A resumed run may have moved, but what it learns from and how must not change.
 MAY_CHANGE = {
@@ -37,11 +39,15 @@ MAY_CHANGE = {
     "cuda_graph",
     "teacher",
     "start_from",
+    "folds",
 }
 
 
 class RunFolder:
-    """Keeps the configs, the best weights and the last checkpoint. ``earlier`` runs gave it first weights."""
+    """Keeps the configs, the best weights and the last checkpoint. ``earlier`` runs gave it first weights.
+
+    A run with ``folds`` has no patient held out, and takes its thresholds from those runs' validations.
+    """
 
     def __init__(
         self,
@@ -51,10 +57,11 @@ class RunFolder:
         earlier: Sequence[str | None],
         resume: bool,
         overwrite: bool,
+        folds: Sequence[str] | None = None,
     ):
         self.path, self.template = Path(str(output_dir)), Path(str(bundle_root))
         self.data, self.earlier = data, [str(run) for run in earlier if run]
-        self.resume, self.overwrite = resume, overwrite
+        self.resume, self.overwrite, self.folds = resume, overwrite, folds or []
 
     @cached_property
     def resumes(self) -> bool:
@@ -84,7 +91,19 @@ class RunFolder:
     def publish(self, network: nn.Module, checkpoint: dict[str, Any]) -> None:
         if checkpoint["learned"] is not None:
             save_weights(network, self.path)
-            write_json(self.path / "configs/metadata.json", read_metadata(self.path) | checkpoint["learned"])
+            cases = {"format": 1, "cases": checkpoint["held_out"]}
+            write_json(self.path / HELD_OUT / f"{checkpoint['stage']}.json", cases, indent=None)
+            self._amend(checkpoint["learned"])
+
+    def save_familiarity(self, familiarity: Familiarity) -> None:
+        with replacing(self.path / FAMILIARITY) as file:
+            torch.save(familiarity.state_dict(), file)
+        self._amend({"knows_its_data": True})
+
+    def out_of_fold(self, stage: str) -> tuple[list[dict[str, Any]], str] | None:
+        """The folds' held-out cases, and what to call them."""
+        cases = [case for fold in self.folds for case in read_json(Path(fold, HELD_OUT, f"{stage}.json"))["cases"]]
+        return (cases, f"{len(self.folds)} folds by patient") if self.folds else None
 
     def load_best(self, network: nn.Module) -> None:
         load_state(network, self.path)
@@ -100,6 +119,7 @@ class RunFolder:
             "output_dir": None,
             "resume": False,
             "overwrite": False,
+            "folds": None,
         }
         configs["train"] = config | fresh
         configs["metadata"] = (
@@ -112,14 +132,16 @@ class RunFolder:
                 "versions": {"python": platform.python_version()} | {name: version(name) for name in RECORDED},
                 "seed": config["seed"],
                 "processes": processes(),
+                "knows_its_data": False,
                 "data_source": " and ".join(dict.fromkeys([*sources, data.path.name])),
                 "training_data": data.describe(),
             }
         )
-        for stale in (LAST, PROGRESS, WEIGHTS):
+        for stale in (LAST, PROGRESS, WEIGHTS, FAMILIARITY):
             (self.path / stale).unlink(missing_ok=True)
-        for events in self.path.glob("tensorboard/*/events.out.tfevents.*"):
-            events.unlink()
+        for pattern in ("tensorboard/*/events.out.tfevents.*", f"{HELD_OUT}/*.json"):
+            for stale in self.path.glob(pattern):
+                stale.unlink()
         for name, content in configs.items():
             write_json(self.path / f"configs/{name}.json", content)
         write_json(self.path / SEEN, seen, indent=None)
@@ -128,6 +150,11 @@ class RunFolder:
             file.write(listed)
         if not self.path.samefile(self.template):
             shutil.copyfile(self.template / "configs/logging.conf", self.path / "configs/logging.conf")
+
+    def _amend(self, changes: dict[str, Any]) -> None:
+        metadata = read_metadata(self.path)
+        thresholds = metadata["thresholds"] | changes.get("thresholds", {})
+        write_json(self.path / "configs/metadata.json", metadata | changes | {"thresholds": thresholds})
 
     def _check_free(self) -> bool:
         if {self.path.resolve(), *self.path.resolve().parents} & {*shipped_bundles().values()}:

@@ -8,13 +8,24 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from thyroid_us.bundles.distributed import copy_from_first, on_first, processes
+from thyroid_us.errors import UsageError
+from thyroid_us.training.acquainting import Acquaintance
 from thyroid_us.training.checkpoints import reseed, restore, snapshot
 from thyroid_us.training.run_folder import RunFolder
 from thyroid_us.training.stages import Engines, Stage
 
 
-def train(folder: RunFolder, network: nn.Module, stages: Sequence[Stage], settings: dict[str, Any], seed: int) -> None:
+def train(
+    folder: RunFolder,
+    network: nn.Module,
+    stages: Sequence[Stage],
+    settings: dict[str, Any],
+    seed: int,
+    acquaintance: Acquaintance | None = None,
+) -> None:
     """``settings`` are those that the run's metadata passes on to inference."""
+    if folder.folds and any(stage.keep_best for stage in stages):
+        raise UsageError("with --folds no patient is left to choose weights on; pass --keep last")
     checkpoint = on_first(folder.last_checkpoint) if folder.resumes else None
     if checkpoint:
         network.load_state_dict(checkpoint["network"])
@@ -30,6 +41,9 @@ def train(folder: RunFolder, network: nn.Module, stages: Sequence[Stage], settin
         _run(folder, network, stage, engines, seed)
         on_first(folder.load_best, network)
         copy_from_first(network.state_dict().values())
+    if acquaintance:
+        reseed(seed, "acquaintance", 0)
+        on_first(lambda: folder.save_familiarity(acquaintance(network)))
     on_first(print, f"The run is in {folder.path}")
 
 
@@ -42,7 +56,11 @@ def _run(folder: RunFolder, network: nn.Module, stage: Stage, engines: Engines, 
     def save() -> None:
         validated = evaluator.state.epoch == trainer.state.epoch
         kept = validated and (not stage.keep_best or evaluator.state.best_metric_epoch == trainer.state.epoch)
-        folder.save(network, snapshot(stage.name, network, engines) | {"learned": stage.learned() if kept else None})
+        outcome: dict[str, Any] = {"learned": None}
+        if kept:
+            cases, basis = folder.out_of_fold(stage.name) or (stage.held_out(), "validation patients")
+            outcome = {"learned": stage.learned(cases, basis), "held_out": cases}
+        folder.save(network, snapshot(stage.name, network, engines) | outcome)
 
     @trainer.on(Events.EPOCH_COMPLETED)
     def end_epoch() -> None:

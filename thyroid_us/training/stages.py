@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import torch
 
 from custom_nets import Locator
-from thyroid_us.evaluation.boxes import BoxScores
+from thyroid_us.errors import UsageError
+from thyroid_us.evaluation.cases import Case, CaseScores, rows
+from thyroid_us.evaluation.thresholds import fit_thresholds
 from thyroid_us.results import Box, components
 from thyroid_us.transforms import Sample
+
+FEWEST_NODULES = 20
 
 
 class Engines(NamedTuple):
@@ -18,33 +22,43 @@ class Engines(NamedTuple):
 
 
 class Stage:
-    """With ``keep_best`` false, a stage keeps its last weights instead of those that validate best."""
+    """With ``keep_best`` false, a stage keeps its last weights instead of those that validate best.
+
+    ``evidence`` names what ``learned`` reads of each case of the validation's ``scores``.
+    """
 
     name = "segmentation"
-    keep_best = True
+    evidence: tuple[str, ...] = ("confidences", "qualities", "dice_of_first")
 
-    def __init__(self, trainer: Any, evaluator: Any, schedule: Any):
-        self._engines = Engines(trainer, evaluator, schedule)
+    def __init__(self, trainer: Any, evaluator: Any, schedule: Any, scores: CaseScores, keep: str = "best"):
+        if keep not in ("best", "last"):
+            raise UsageError(f"--keep must be best or last, got {keep!r}")
+        self._engines, self.scores, self.keep_best = Engines(trainer, evaluator, schedule), scores, keep == "best"
 
     def prepare(self) -> Engines:
         """Called once the earlier stages have finished, and before a checkpoint is restored."""
         return self._engines
 
-    def learned(self) -> dict[str, Any]:
-        """The metadata that goes with the weights that were just validated."""
-        return {}
+    def held_out(self) -> list[Case]:
+        """The last validation's cases, as plain values."""
+        return [
+            dict(zip(("patient", *self.evidence), row, strict=True)) for row in rows(self.scores.cases, *self.evidence)
+        ]
+
+    def learned(self, cases: Sequence[Case], basis: str) -> dict[str, Any]:
+        """The metadata that goes with the weights, from held-out ``cases``. Too few leave it as it was inherited."""
+        enough = sum(bool(case["dice_of_first"]) for case in cases) >= FEWEST_NODULES
+        return {"thresholds": fit_thresholds(cases)} if enough else {}
 
 
 class LocatorStage(Stage):
-    """Derives the anchors from the training set, and the confidence threshold from validation."""
+    """Derives the anchors from the training set."""
 
     name = "locator"
 
-    def __init__(
-        self, trainer: Any, evaluator: Any, schedule: Any, scores: BoxScores, size: Sequence[int], new_anchors: bool
-    ):
-        super().__init__(trainer, evaluator, schedule)
-        self.scores, self.size, self.new_anchors = scores, size, new_anchors
+    def __init__(self, size: Sequence[int], new_anchors: bool, **parts: Any):
+        super().__init__(**parts)
+        self.size, self.new_anchors = size, new_anchors
 
     def prepare(self) -> Engines:
         trainer = self._engines.trainer
@@ -54,8 +68,8 @@ class LocatorStage(Stage):
             locator.proposer.fit_anchors(torch.tensor(sides))
         return self._engines
 
-    def learned(self) -> dict[str, Any]:
-        return {"thresholds": {"confidence": self.scores.confidence}}
+    def learned(self, cases: Sequence[Case], basis: str) -> dict[str, Any]:
+        return {"thresholds": fit_thresholds(cases)}  # objectness has no scale that could be inherited
 
     def _box_sides(self, sample: Sample) -> list[tuple[float, float]]:
         nodules = sample["planes"][2].numpy() > 127

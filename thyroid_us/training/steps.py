@@ -6,6 +6,7 @@ from typing import Any
 import timm
 import torch
 from ignite.engine import Engine, Events
+from monai.engines import IterationEvents
 from monai.inferers import Inferer
 
 from thyroid_us.bundles.acceleration import has_native_bfloat16
@@ -39,6 +40,20 @@ class GraphedInferer(NativePrecisionInferer):
                 torch.cuda.make_graphed_callables(network, (inputs.clone(),))  # in place; validation is not affected
             self._graphed = True
         return super().__call__(inputs, network, *args, **kwargs)
+
+
+class ClipGradients:
+    def __init__(self, norm: float | None):
+        self.norm = norm
+
+    def attach(self, engine: Engine) -> None:
+        if self.norm:
+            engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._clip, self.norm)
+
+    def _clip(self, engine: Any, norm: float) -> None:
+        if engine.scaler:
+            engine.scaler.unscale_(engine.optimizer)
+        torch.nn.utils.clip_grad_norm_(engine.network.parameters(), norm, foreach=True)
 
 
 class StopOnNonFiniteLoss:

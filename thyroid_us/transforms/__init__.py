@@ -1,6 +1,6 @@
 """The transforms that the bundles' configs declare."""
 
-from thyroid_us.transforms.augmentation import ChangeContrast, ChangeScanner, MoveProbe
+from thyroid_us.transforms.augmentation import ChangeContrast, ChangeScanner, DrawMarks, MoveProbe
 from thyroid_us.transforms.batches import BoxBatch, OutlineBatch, RatingBatch
 from thyroid_us.transforms.drawn_nodules import DrawNodules
 from thyroid_us.transforms.fitting import Fitting
@@ -15,6 +15,7 @@ __all__ = [
     "BoxInferer",
     "ChangeContrast",
     "ChangeScanner",
+    "DrawMarks",
     "DrawNodules",
     "Findings",
     "FitPanesd",

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from thyroid_us.transforms.random_fields import blur, chance, coordinates, noise, resample, uniform
 
+CROSSES = 4
+
 
 class MoveProbe:
     """Mirror, crop, stretch, rotate and bend, ending at ``size``.
@@ -74,6 +76,24 @@ class ChangeScanner:
         level = image.mean(over, keepdim=True) / curved.mean(over, keepdim=True).clamp(min=1e-3)
         image = curved * level * vary(-0.4, 0.45).exp() + vary(-0.05, 0.08, 0.4)
         return torch.cat([image.clamp(0, 1), batch[:, 1:]], dim=1)
+
+
+class DrawMarks:
+    """Burn caliper crosses in at random places, with that ``probability``, so that they mean nothing to a network."""
+
+    def __init__(self, probability: float):
+        self.probability = probability
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        image = batch[:, :1]
+        (x, y), arm, pixel = coordinates(image), uniform(image, 0.015, 0.04), 2 / image.shape[-1]
+        places = image.new_empty(2, len(image), 1, CROSSES, 1).uniform_(-0.8, 0.6)
+        across, down = (x - places[0]).abs(), (y - places[1].mT).abs()
+        (thin_x, thin_y), (long_x, long_y) = (
+            [((reach - own) / pixel + 0.5).clamp(0, 1) for own in (across, down)] for reach in (pixel / 3, arm)
+        )
+        ink = (thin_y @ long_x + long_y @ thin_x).clamp(max=1) * uniform(image, 0.5, 1)
+        return torch.cat([image + (1 - image) * ink * chance(image, self.probability), batch[:, 1:]], dim=1)
 
 
 class ChangeContrast:

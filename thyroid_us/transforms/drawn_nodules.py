@@ -45,12 +45,13 @@ def _draw(batch: Tensor, free: Tensor) -> Tensor:
     stretch = uniform(batch, -0.2, 0.35).exp()
     across = (x + uniform(batch, -0.3, 0.3) * y) / stretch
     distance = torch.hypot(across, y * stretch) / radius + uniform(batch, 0, 0.15) * noise(batch, 14, 14)
-    inside = torch.sigmoid((1 - distance) / uniform(batch, 0.02, 0.1)) * (2 * thyroid - 0.6).clamp(0, 1)
+    inside = torch.sigmoid((1 - distance) / uniform(batch, 0.02, 0.07)) * (2 * thyroid - 0.6).clamp(0, 1)
 
     cystic, haloed = chance(batch, 0.2), chance(batch, 0.3)
-    echo = torch.lerp(uniform(batch, 0.3, 0.72) + haloed * uniform(batch, 0, 0.45), uniform(batch, 0.03, 0.3), cystic)
+    # Fainter ones than these teach a network to take any shade in a healthy gland for a nodule.
+    echo = torch.lerp(uniform(batch, 0.3, 0.62) + haloed * uniform(batch, 0, 0.5), uniform(batch, 0.03, 0.3), cystic)
     texture = uniform(batch, 0, 0.3) * noise(batch, 24, 20) + uniform(batch, 0, 0.25) * noise(batch, 80, 56)
-    halo = haloed * uniform(batch, 0.3, 0.7) * torch.exp(-(((distance - 0.92) / 0.1) ** 2)) * thyroid
+    halo = haloed * uniform(batch, 0.45, 0.75) * torch.exp(-(((distance - 0.92) / 0.1) ** 2)) * thyroid
     behind = torch.sigmoid(y / radius * 4) * torch.exp(-((across / radius) ** 4) - y.abs()) * (1 - inside)
     image = image * torch.lerp(torch.ones_like(inside), echo * texture.exp(), inside) * (1 - halo)
     image = image * (1 + behind * uniform(batch, 0, 0.5) * (cystic + 0.3))

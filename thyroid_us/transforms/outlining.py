@@ -1,80 +1,81 @@
 """From the network's probabilities to outlines in the source's pixels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import cv2
 import numpy as np
-import torch
-from monai.inferers import Inferer
 from monai.transforms import Transform
+from torch import Tensor
 
+from custom_nets.familiarity import Familiarity
 from thyroid_us.reading import Pane
 from thyroid_us.results import Box, Gland, Nodule, Tissue, components
 from thyroid_us.transforms.fitting import Fitting
+from thyroid_us.transforms.inferring import MirroredInferer
 from thyroid_us.transforms.loading import Sample
 
 STRAY_GLAND_SHARE = 0.1
 EDGE_PIXELS = 2
+NEARBY = 1.5
 
 
 @dataclass(frozen=True)
 class Findings:
-    """``ovals`` are the boxes of the nodules whose outline is only an oval."""
+    """``ovals`` are the boxes of the nodules whose outline is only an oval. Unless ``familiar``, there are none."""
 
     mask: np.ndarray | None
     nodules: list[Nodule]
     glands: list[Gland] = field(default_factory=list)
     ovals: list[Box] = field(default_factory=list)
+    familiar: bool = True
 
 
-class PaneInferer(Inferer):
-    """Class probabilities of each pane; with ``mirror``, averaged with those of its mirror image."""
+class PaneInferer(MirroredInferer):
+    """Class probabilities of each pane, averaged over its views."""
 
-    def __init__(self, mirror: bool = True):
-        self.mirror = mirror
-
-    def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
-        if not len(inputs):
-            return inputs.expand(-1, len(Tissue), -1, -1)
-        if not self.mirror:
-            return network(inputs).softmax(1)
-        plain, mirrored = network(torch.cat([inputs, inputs.flip(-1)])).softmax(1).chunk(2)
-        return (plain + mirrored.flip(-1)) / 2
+    def merge(self, plain: Tensor, mirrored: Tensor | None = None, *, width: int) -> Tensor:
+        return plain.softmax(1) if mirrored is None else (plain.softmax(1) + mirrored.softmax(1).flip(-1)) / 2
 
 
 class RestorePanesd(Transform):
-    """Set ``pred`` to each pane's (gland, nodule) probabilities, at the pane's size in the source."""
+    """Set ``pred`` to each pane's (gland, nodule) probabilities, at the pane's size in the source; add ``familiar``."""
 
-    def __init__(self, fitting: Fitting):
-        self.fitting = fitting
+    def __init__(self, fitting: Fitting, familiarity: Familiarity | None = None):
+        self.fitting, self.familiarity = fitting, familiarity
 
     def __call__(self, data: Sample) -> Sample:
-        predictions = data["pred"][:, 1:].float().cpu().numpy()
+        predictions = data["pred"].output[:, 1:].float().cpu().numpy()
         restored = [
             [self.fitting.restore(plane, pane.pixels.shape) for plane in planes]
             for planes, pane in zip(predictions, data["scan"].panes, strict=True)
         ]
-        return {**data, "pred": restored}
+        return {**data, "pred": restored, "familiar": data["pred"].is_familiar(self.familiarity)}
 
 
 class Outlined(Transform):
-    """Add ``findings``: one mask and the list of exactly the nodules in it.
+    """Add ``findings``: one mask and the list of exactly the nodules in it. Add ``parts`` too: each outline
+    that any ``confidence`` would keep, as (confidence, pane, mask of the pane).
 
     Args:
         classes: those that the weights were taught. No other is drawn.
         border: the probability at a nodule's border.
-        confidence: the least mean probability inside a nodule.
+        confidence: a nodule's least confidence, which is the Dice that the probabilities expect of its outline.
         area: a nodule's least share of its pane.
+        review: a nodule of less confidence is doubtful.
     """
 
-    def __init__(self, classes: Sequence[str], border: float, confidence: float, area: float):
+    def __init__(
+        self, classes: Sequence[str], border: float, confidence: float, area: float, review: float | None = None
+    ):
         self.classes = classes
-        self.border, self.confidence, self.area = border, confidence, area
+        self.border, self.confidence, self.area, self.review = border, confidence, area, review
 
     def __call__(self, data: Sample) -> Sample:
         mask = np.zeros(data["scan"].shape, np.uint8)
+        if not data["familiar"]:
+            return {**data, "findings": Findings(mask, [], familiar=False), "parts": []}
+        outlines: list[tuple[float, Pane, np.ndarray]] = []
         nodules: list[Nodule] = []
         glands: list[Gland] = []
         for pane, (gland, nodule) in zip(data["scan"].panes, data["pred"], strict=True):
@@ -88,11 +89,21 @@ class Outlined(Transform):
             if "nodule" not in self.classes:
                 continue
             for part in components(_without_holes(nodule > self.border)):
-                confidence = float(nodule[part].mean())
-                if confidence >= self.confidence and part.mean() >= self.area:
+                if np.count_nonzero(part) < self.area * part.size:
+                    continue
+                outlines.append((confidence := _expected_dice(part, nodule, self.border), pane, part))
+                if confidence >= self.confidence:
                     view[part] = Tissue.NODULE
-                    nodules.append(Nodule.outlined(part, pane.box[:2], confidence, pane.region))
-        return {**data, "findings": Findings(mask, nodules, glands)}
+                    nodules.append(Nodule.outlined(part, pane.box[:2], confidence, pane.region).reviewed(self.review))
+        return {**data, "findings": Findings(mask, nodules, glands), "parts": outlines}
+
+
+def _expected_dice(part: np.ndarray, probability: np.ndarray, border: float) -> float:
+    """Doubt counts on both sides of the outline. Other outlines nearby do not."""
+    near = Box(*np.clip(Box.around(part).enlarged(NEARBY), 0, part.shape[::-1] * 2)).slices
+    inside, probability = part[near], probability[near]
+    hits = probability.sum(where=inside)
+    return float(2 * hits / (np.count_nonzero(inside) + probability.sum(where=inside | (probability <= border))))
 
 
 def _measured_gland(part: np.ndarray, pane: Pane) -> Gland:

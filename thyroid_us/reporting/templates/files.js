@@ -65,6 +65,7 @@ function findingRow(finding) {
     { class: finding.dismissed ? "finding dismissed" : "finding" },
     nodule?.grad_cam && html("img", { loading: "lazy", src: nodule.grad_cam, alt: `Grad-CAM of finding ${finding.name}` }),
     html("p", {}, html("b", { class: "nodule" }, `Finding ${finding.name}`), ": ", size),
+    nodule?.doubtful && !finding.dismissed && html("p", { class: "warning doubtful" }, "Doubtful: review this outline."),
     html("p", { class: "rating" }, html("small", {}, finding.dismissed ? "Dismissed by the reader." : networkText(finding))),
     html(
       "p",
