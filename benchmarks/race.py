@@ -83,7 +83,7 @@ def peer(name, data, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds ddti/")
-    parser.add_argument("--epochs", type=int, default=80)
+    parser.add_argument("--epochs", type=int, default=44)
     parser.add_argument("--patience", type=float, default=4 if torch.cuda.is_available() else 2)
     arguments = parser.parse_args()
     torch.manual_seed(0)

@@ -42,7 +42,9 @@ class GSAM(nn.Module):
         alpha, gate = self.channel_weights(x), x.float()
         with torch.autocast("cpu", enabled=False):  # these kernels are up to 30 times slower in bfloat16
             for convolve in (self.across, self.down):
-                gate = F.interpolate(convolve(gate), x.shape[-2:], mode="bilinear") * alpha
+                gate = F.interpolate(
+                    convolve(gate) * alpha, x.shape[-2:], mode="bilinear"
+                )  # alpha first: half the work
         return x * (2 * gate.to(x.dtype).sigmoid())
 
 

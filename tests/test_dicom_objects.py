@@ -96,7 +96,7 @@ def test_names_reach_the_dicom_objects_alone(export):
 def test_dciodvfy_finds_no_error(export, data, tmp_path):
     assert command("analyze", data / "dicom", "--output", tmp_path, "--dicom").exit_code == 0
     paths = [*export.glob("out/dicom/*/*"), *tmp_path.glob("dicom/*/*")]
-    assert len(paths) > 12
+    assert len(paths) > 6  # of other organs, only reports that they were not assessed
     for path in paths:
         verdict = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
         assert ("Segmentation" in verdict or "ComprehensiveSR" in verdict) and "Error" not in verdict, verdict

@@ -2,6 +2,7 @@
 
 import pytest
 from accuracy import DATA_LIST, measure
+from robustness import assessed, dice_shifts
 from support import LOCATOR, read, run_bundle
 
 pytestmark = pytest.mark.slow
@@ -20,6 +21,16 @@ def test_through_analyze(data):
     }
     assert {name: scores[name] for name in least if scores[name] < least[name]} == {}
     assert scores["ddti gland_share"] < 0.12
+
+
+def test_harmless_changes_hardly_move_the_dice(data):
+    assert {name: shift for name, shift in dice_shifts(data).items() if abs(shift["value"]) > 0.025} == {}
+
+
+def test_thyroids_and_phantoms_are_assessed_and_other_pictures_are_not(data):
+    verdicts = assessed(data)
+    assert all(verdicts["phantoms"] + verdicts["tn5000"])
+    assert not any(verdicts["photographs"] + verdicts["noise"] + verdicts["dicom"])
 
 
 def test_the_locator_alone(data, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 from thyroid_us.analysis import joining
 from thyroid_us.analysis.parallel import batched, in_parallel
 from thyroid_us.analysis.results import ROLES, ResultBuilder, describe_model
-from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, shipped_bundles
+from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, read_metadata, shipped_bundles
 from thyroid_us.bundles.pipeline import Pipeline
 from thyroid_us.bundles.weights import choose_device
 from thyroid_us.reading import Frame
@@ -56,8 +56,8 @@ class Analyzer(BundleAnalyzer):
         self._share = joining.LOCATOR_SHARE
         if _is_own(segmentation) != _is_own(diagnosis):
             self._share = joining.OWN_LOCATOR_SHARE if _is_own(diagnosis) else 0.0
-        overrides = {"confidence": joining.JOINED_CONFIDENCE} if self._share else {}
-        super().__init__(SEGMENTATION, segmentation, device, **overrides)
+        own = read_metadata(Path(segmentation or shipped_bundles()[SEGMENTATION]), SEGMENTATION)["thresholds"]
+        super().__init__(SEGMENTATION, segmentation, device, **joining.thresholds(own, self._share))
         second = BundleAnalyzer(DIAGNOSIS, diagnosis, device)
         self._diagnosis, self.models = second.pipeline, self.models | second.models
 

@@ -3,6 +3,9 @@
 Outlines are drawn once, after the vote, so the mask and the list of nodules cannot disagree.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import cv2
 import numpy as np
 from scipy.special import expit
@@ -11,13 +14,21 @@ from thyroid_us.reading import Pane
 from thyroid_us.results import Box, Nodule
 from thyroid_us.transforms import Sample
 
-# Chosen on the validation patients; docs/methods.md has the comparison.
+# Chosen on folds; docs/methods.md has the comparison. A vote blurs the border, which lowers the confidence.
 LOCATOR_SHARE = 0.35
-JOINED_CONFIDENCE = 0.6
+JOINED_SCALE = {"confidence": 0.85, "review": 0.94}
 # A user's own locator knows their data, and the shipped segmentation may not.
 OWN_LOCATOR_SHARE = 0.9
+OWN_LOCATOR_THRESHOLDS = {"confidence": 0.6, "review": None}
 # Objectness has no fixed scale, so votes are set against the locator's own threshold.
 VOTE_AT_THRESHOLD = 0.8
+
+
+def thresholds(own: Mapping[str, Any], share: float) -> dict[str, Any]:
+    """The settings that replace the segmentation's ``own`` thresholds when the locator has that ``share``."""
+    if share == LOCATOR_SHARE:
+        return {name: scale * own[name] for name, scale in JOINED_SCALE.items() if own.get(name)}
+    return OWN_LOCATOR_THRESHOLDS if share else {}
 
 
 def with_votes(outlined: Sample, candidates: list[Nodule], threshold: float, share: float) -> Sample:
@@ -39,15 +50,15 @@ def unseen_by_segmentation(outlined: Sample, nodule: Nodule) -> bool:
 
 
 def _votes(pane: Pane, candidates: list[Nodule], threshold: float) -> np.ndarray:
-    """Each box's vote over a soft oval inside it; nodules are a little squarer than ellipses."""
+    """Each box's vote over the soft ellipse inside it."""
     votes = np.zeros(pane.pixels.shape, np.float32)
     for nodule in candidates:
         if nodule.box.shared_area(pane.box):
             box = pane.local(nodule.box)
             reach = Box(*np.clip(box.enlarged(1.5), 0, votes.shape[::-1] * 2))
             y, x = (np.arange(span.start, span.stop, dtype=np.float32) + 0.5 for span in reach.slices)
-            x, y = np.abs(2 * (x - box.x0) / box.width - 1), np.abs(2 * (y - box.y0) / box.height - 1)
-            oval = expit(10 * (1 - (x**2.3 + y[:, None] ** 2.3) ** (1 / 2.3)))
+            x, y = 2 * (x - box.x0) / box.width - 1, 2 * (y - box.y0) / box.height - 1
+            oval = expit(10 * (1 - np.sqrt(x**2 + y[:, None] ** 2)))
             vote = float(np.interp(nodule.confidence, [0, threshold, 1], [0, VOTE_AT_THRESHOLD, 1]))
             np.maximum(votes[reach.slices], vote * oval, out=votes[reach.slices])
     return votes

@@ -1,5 +1,7 @@
 """Make a loaded network faster to run. It needs no compiler, and leaves a network that can no longer be trained."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -33,9 +35,10 @@ def accelerate(network: nn.Module, amp: bool) -> nn.Module:
                 setattr(parent, norm_name, nn.Identity())
     for module in network.modules() if precision != torch.float32 else []:
         if isinstance(module, nn.Conv2d | nn.Linear | nn.LayerNorm | nn.BatchNorm2d) and module.weight is not None:
-            module.register_forward_pre_hook(_in_own_precision)
+            cast = partial(_in_precision, module.forward, module.weight.dtype)
+            module.forward = cast  # type: ignore[method-assign]  # a hook would be slower
     return network.requires_grad_(False)
 
 
-def _in_own_precision(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    return inputs[0].to(module.weight.dtype)  # type: ignore[arg-type]
+def _in_precision(forward: Callable[[Tensor], Tensor], precision: torch.dtype, x: Tensor) -> Tensor:
+    return forward(x if x.dtype == precision else x.to(precision))

@@ -38,4 +38,4 @@ def fit_thresholds(cases: Sequence[Case]) -> dict[str, float]:
     found = [pair for case in cases for pair in zip(case["confidences"], case["qualities"], strict=True)]
     sure, quality = np.array([pair for pair in found if pair[0] >= confidence]).reshape(-1, 2).T
     sound = sure[IsotonicRegression().fit_transform(sure, quality) >= SOUND_DICE] if len(sure) else sure
-    return {"confidence": confidence, "review": float(sound.min(initial=1.0))}
+    return {"confidence": confidence, "review": round(float(sound.min(initial=1.0)), 3)}

@@ -46,7 +46,7 @@ class Stage:
         ]
 
     def learned(self, cases: Sequence[Case], basis: str) -> dict[str, Any]:
-        """The metadata that goes with the weights, from held-out ``cases``. Too few leave it as it was inherited."""
+        """The metadata that goes with the weights, from held-out ``cases``. Too few leave the config's thresholds."""
         enough = sum(bool(case["dice_of_first"]) for case in cases) >= FEWEST_NODULES
         return {"thresholds": fit_thresholds(cases)} if enough else {}
 
