@@ -23,12 +23,14 @@ STRANGE_PANES = 160
 MOST_PASSES = 6
 BATCH = 8
 PARTS = 4
+# Analysis runs in another precision. A barely trained network's traits may vary less than that does.
+ROUNDING = 0.02
 # In multiples of the distance within which nine in ten unseen patients lie.
 REACH = 1.35
 INVERSE_PENALTY = 0.1
 # In logits. Real strangers are less strange than drawn ones, so planes move in, but stay clear of the run's own panes.
 CAUTION = 2.5
-CLEARANCE = 1.0
+CLEARANCE = 18.0
 
 
 @dataclass
@@ -53,7 +55,8 @@ class Acquaintance:
                 for step in steps:
                     batch = step(batch)
                 rows.append(traits(self.inferer(batch, network.encode)).cpu())
-            return torch.cat(rows)
+            exact = torch.cat(rows)
+            return exact + ROUNDING * exact.abs().mean() * torch.randn_like(exact)
 
         def drawn(count: int) -> Tensor:
             passes = min(MOST_PASSES, math.ceil(count / len(panes)))
@@ -95,7 +98,11 @@ def fit_familiarity(known: Tensor, unchanged: int, patients: Tensor, strangers: 
     usual = unseen[:unchanged].quantile(0.9)
     reach = torch.maximum(REACH * usual, 1.05 * cloud.distance(known[:unchanged]).max())
 
-    normals, offsets = [], []
+    normals, offsets, clearance = (
+        [],
+        [],
+        max(1.0, CLEARANCE / math.sqrt(unchanged)),
+    )  # few panes show little of their range
     for strange in strangers:
         points = torch.cat([known, strange])
         centre, scale = points.mean(0), points.std(0) + 1e-3
@@ -103,5 +110,5 @@ def fit_familiarity(known: Tensor, unchanged: int, patients: Tensor, strangers: 
         regression.fit((points - centre) / scale, torch.arange(len(points)) >= len(known))
         normals.append(normal := points.new_tensor(regression.coef_[0]) / scale)
         offset = float(regression.intercept_[0]) + CAUTION - centre @ normal
-        offsets.append(torch.minimum(offset, -(known[:unchanged] @ normal).max() - CLEARANCE))
+        offsets.append(torch.minimum(offset, -(known[:unchanged] @ normal).max() - clearance))
     return Familiarity(cloud, reach, torch.stack(normals), torch.stack(offsets))
