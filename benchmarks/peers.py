@@ -14,7 +14,7 @@ from torch.fx.experimental.optimization import fuse
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
-from thyroid_us.bundles.acceleration import has_native_bfloat16
+from thyroid_us.bundles.acceleration import has_native_bfloat16, mix_precisions
 from thyroid_us.evaluation.scores import dice
 from thyroid_us.results import Box
 from thyroid_us.transforms import LoadScand, LoadTruthd
@@ -27,7 +27,7 @@ SEGMENTERS = {
 
 
 def stock_stack(device, accelerated=False):
-    """One image's forward passes. ``accelerated`` folds the norms and uses 16 bits wherever we do."""
+    """One image's forward passes. ``accelerated`` folds the norms, and uses 16 bits and packed kernels as we do."""
     outliner, classifier = smp.Unet("resnet34", encoder_weights=None, classes=3), torchvision.models.resnet18()
     backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None, norm_layer=torch.nn.BatchNorm2d)
     locator = FasterRCNN(backbone, 2, min_size=256, max_size=384, rpn_post_nms_top_n_test=100)
@@ -43,6 +43,8 @@ def stock_stack(device, accelerated=False):
         for layer in network.modules() if halved else []:
             if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
                 layer.to(precision)
+        if halved:
+            mix_precisions(network)
         parts.append((network.to(device, memory_format=torch.channels_last), torch.rand(1, 3, *size, device=device)))
 
     @torch.inference_mode()

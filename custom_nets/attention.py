@@ -33,18 +33,18 @@ class GSAM(nn.Module):
     def __init__(self, channels: int):
         super().__init__()
         self.channel_weights = ChannelWeights(channels)
-        self.across = nn.Conv2d(channels, channels, (1, 3), stride=(2, 1), padding=(0, 1), groups=channels)
-        self.down = nn.Conv2d(channels, channels, (3, 1), stride=(1, 2), padding=(1, 0), groups=channels)
+        # The paper's strides are (2, 1) and then (1, 2). Dropping rows and columns sooner gives the same for less.
+        self.across = nn.Conv2d(channels, channels, (1, 3), stride=(1, 2), padding=(0, 1), groups=channels)
+        self.down = nn.Conv2d(channels, channels, (3, 1), padding=(1, 0), groups=channels)
         for parameter in self.down.parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, x: Tensor) -> Tensor:
-        alpha, gate = self.channel_weights(x), x.float()
+        alpha, (rows, columns) = self.channel_weights(x), x.shape[-2:]
         with torch.autocast("cpu", enabled=False):  # these kernels are up to 30 times slower in bfloat16
-            for convolve in (self.across, self.down):
-                gate = F.interpolate(
-                    convolve(gate) * alpha, x.shape[-2:], mode="bilinear"
-                )  # alpha first: half the work
+            gate = self.across(x[:, :, ::2].float()) * alpha
+            gate = self.down(F.interpolate(gate, (rows, gate.shape[-1]), mode="bilinear")) * alpha
+            gate = F.interpolate(gate, (rows, columns), mode="bilinear")
         return x * (2 * gate.to(x.dtype).sigmoid())
 
 

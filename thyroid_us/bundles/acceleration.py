@@ -1,8 +1,9 @@
 """Make a loaded network faster to run. It needs no compiler, and leaves a network that can no longer be trained."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from timm.layers import SplitAttn
@@ -33,11 +34,31 @@ def accelerate(network: nn.Module, amp: bool) -> nn.Module:
             if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, name, fuse_conv_bn_eval(layer, norm).to(precision))
                 setattr(parent, norm_name, nn.Identity())
-    for module in network.modules() if precision != torch.float32 else []:
-        if isinstance(module, nn.Conv2d | nn.Linear | nn.LayerNorm | nn.BatchNorm2d) and module.weight is not None:
-            cast = partial(_in_precision, module.forward, module.weight.dtype)
-            module.forward = cast  # type: ignore[method-assign]  # a hook would be slower
+    if precision != torch.float32:
+        mix_precisions(network)
     return network.requires_grad_(False)
+
+
+def mix_precisions(network: nn.Module) -> None:
+    """Let each layer run in the precision of its weights."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.Linear | nn.LayerNorm | nn.BatchNorm2d) and module.weight is not None:
+            precision = module.weight.dtype
+            packs = isinstance(module, nn.Conv2d) and precision == torch.bfloat16
+            cast = partial(_in_precision, _packed(module) if packs else module.forward, precision)
+            module.forward = cast  # type: ignore[method-assign]  # a hook would be slower
+
+
+def _packed(layer: Any) -> Callable[[Tensor], Tensor]:
+    """``conv2d`` reorders the kernel for oneDNN in every call. These are the operators that ``torch.compile`` uses."""
+    geometry, bias = (layer.padding, layer.stride, layer.dilation, layer.groups), layer.bias
+    convolve = torch.ops.mkldnn._convolution_pointwise.default
+
+    @cache
+    def kernel(shape: torch.Size) -> Tensor:
+        return torch.ops.mkldnn._reorder_convolution_weight(layer.weight, *geometry, [2, *shape])
+
+    return lambda x: convolve(x, kernel(x.shape[1:]), bias, *geometry, "none", [], "")
 
 
 def _in_precision(forward: Callable[[Tensor], Tensor], precision: torch.dtype, x: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Pipeline:
     def together(self, samples: Sequence[dict[str, Any]], then: str = "postprocessing") -> list[dict[str, Any]]:
         """Likewise, with the panes of all samples in one batch."""
         samples = [self["preprocessing"](sample) for sample in samples]
-        with torch.no_grad():
+        with torch.inference_mode():
             preds = self["inferer"](torch.cat([own["image"] for own in samples]).to(self["device"]), self["network"])
         panes = [len(own["image"]) for own in samples]
         parts = zip(samples, *(field.cpu().split(panes) for field in preds), strict=True)

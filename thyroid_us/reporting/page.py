@@ -29,6 +29,7 @@ class Drawn:
 
     picture: str | None = None
     view: Box | None = None
+    gland_outlines: list[str] = field(default_factory=list)
     ruler: str | None = None
     grad_cams: dict[int, str] = field(default_factory=dict)
 
@@ -91,6 +92,9 @@ class Page:
         corners = np.array([pane.box for pane in frame.panes])
         view = Box(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist())
         drawn = Drawn(self._store(f"pictures/{name}.jpg", as_jpeg(frame.tissue[view.slices])), view)
+        if image.glands and (mask := image.mask) is not None:
+            borders, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+            drawn.gland_outlines = list(map(_polygon, borders))
         if first and any(region.spacing_mm is None for region in image.regions):
             marks = cv2.imencode(".png", ruler_marks(frame).astype(np.uint8) * 255, [cv2.IMWRITE_PNG_BILEVEL, 1])[1]
             drawn.ruler = self._store(f"pictures/{name}_ruler.png", marks.tobytes())
@@ -108,9 +112,6 @@ def _stride(frames: int) -> int:
 
 
 def _frame(image: ImageResult, drawn: Drawn) -> dict[str, Any]:
-    borders: Any = []
-    if image.glands and (mask := image.mask) is not None:
-        borders, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return {
         "index": image.frame,
         "assessed": image.assessed,
@@ -119,7 +120,7 @@ def _frame(image: ImageResult, drawn: Drawn) -> dict[str, Any]:
         "view": drawn.view,
         "regions": [asdict(region) for region in image.regions],
         "glands": [asdict(gland) for gland in image.glands],
-        "gland_outlines": [_polygon(border) for border in borders],
+        "gland_outlines": drawn.gland_outlines,
     }
 
 

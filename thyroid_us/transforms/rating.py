@@ -53,7 +53,7 @@ class Rater:
     views: NoduleViews
     mirror: bool
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(self, scan: Frame, boxes: Sequence[Box], head: str) -> tuple[list[float], list[HeatMap]]:
         device = next(self.classifier.parameters()).device
         views, ratios = (part.to(device) for part in self.views(scan, boxes))
