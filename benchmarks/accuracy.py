@@ -3,6 +3,7 @@
 python benchmarks/accuracy.py DATA [--segmentation RUN] [--diagnosis RUN] [--folds]
 
 With --folds the two RUNs are folders of `thyroid-us crossfit`, and each fold is scored on its own validation patients.
+BrEaST, which no run learns from, then stands in for other scanners, so that TN5000 takes no part in any choice.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 import thyroid_us
 from thyroid_us.datasets.data_list import DataList
 from thyroid_us.evaluation.scores import box_dice, describe, dice, outline_quality, score_picture, summarise
+from thyroid_us.importing.importer import import_sources
 from thyroid_us.reading import read_frame, read_label
 from thyroid_us.results import Box, Tissue
 from thyroid_us.results.rating import INDETERMINATE
@@ -81,6 +83,15 @@ def other_scanners(folder, analyze):
             yield "tn5000 suspicious", row["image"], float(nearest.label == "suspicious")
 
 
+def other_organ(folder, analyze):
+    items = list(chain(*import_sources([folder]).splits.values()))
+    for item, image in zip(items, analyze([folder / item["image"] for item in items]), strict=True):
+        if image.assessed and item.get("label"):
+            paths = {key: folder / item[key] for key in ("image", "label")}
+            lesion = truth_of(item | paths, image.mask.shape) == Tissue.NODULE
+            yield "breast nodule_dice", item["patient"], dice(image.mask == Tissue.NODULE, lesion)
+
+
 def confident_half(confidence, quality):
     return quality[confidence >= np.median(confidence)].mean()
 
@@ -92,8 +103,10 @@ def scored(data, data_list, split, **models):
     items = DataList(data, data_list).labelled(split)
     yield from held_out(items, analyze)
     yield from drawn_nodules([item for item in items if item["centre"] == "tg3k"], analyze)
-    if split == "test":  # TN5000 takes no part in any choice
+    if split == "test":
         yield from other_scanners(data / "tn5000", analyze)
+    else:
+        yield from other_organ(data / "breast", analyze)
 
 
 def measure(data, folds=False, **models):
@@ -109,7 +122,7 @@ def measure(data, folds=False, **models):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds ddti/, tg3k/ and tn5000/")
+    parser.add_argument("data", type=Path, help="holds ddti/, tg3k/, tn5000/ and breast/")
     parser.add_argument("--folds", action="store_true")
     parser.add_argument("--segmentation", type=Path)
     parser.add_argument("--diagnosis", type=Path)

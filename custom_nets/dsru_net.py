@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from custom_nets.aspp import ASPP, DASPP
 from custom_nets.resnest import ResNeStBlock, conv_norm_relu
+from custom_nets.styles import mix_styles
 
 CONTEXTS = {"none": nn.Identity, "aspp": ASPP, "daspp": DASPP}
 
@@ -28,6 +29,7 @@ class DSRUNet(nn.Module):
         rates: of the pyramid's dilated branches.
         decoder_channels: one block each, from deep to shallow; each doubles the resolution.
         dropout: of whole channels, after the context.
+        style_mixing: the chance, in training, that styles are mixed before each of the first two blocks.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class DSRUNet(nn.Module):
         rates: Sequence[int] = (2, 4, 6),
         decoder_channels: Sequence[int] = (128, 64),
         dropout: float = 0.0,
+        style_mixing: float = 0.0,
     ):
         super().__init__()
         if context not in CONTEXTS:
@@ -50,6 +53,7 @@ class DSRUNet(nn.Module):
         if len(decoder_channels) >= len(encoder_channels):
             raise ValueError(f"{list(decoder_channels)} has too many stages for {list(encoder_channels)}.")
 
+        self.style_mixing = float(style_mixing)
         self.stem = nn.Sequential(
             conv_norm_relu(1, 32, 3, stride=2 if stem_stride == 4 else 1),
             conv_norm_relu(32, 32, 3),
@@ -79,7 +83,9 @@ class DSRUNet(nn.Module):
     def encode(self, image: Tensor) -> list[Tensor]:
         x = self.stem((image - 0.45) / 0.225)  # ImageNet's grey mean and deviation
         features = []
-        for block in self.encoder:
+        for level, block in enumerate(self.encoder):
+            if self.training and self.style_mixing > 0 and level < 2:
+                x = mix_styles(x, self.style_mixing)
             x = block(x)
             features.append(x)
         return features

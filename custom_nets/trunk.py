@@ -7,6 +7,7 @@ import timm
 from torch import Tensor, nn
 
 from custom_nets.attention import ATTENTIONS
+from custom_nets.styles import mix_styles
 
 
 class ResNetTrunk(nn.Module):
@@ -17,15 +18,21 @@ class ResNetTrunk(nn.Module):
         blocks: how many blocks each stage keeps. Later stages are dropped.
         widths: each stage's inner channels.
         attention: "gsam", "se" or "none": the gate before each block's last convolution.
+        style_mixing: the chance, in training, that styles are mixed before each of the first two stages.
     """
 
     def __init__(
-        self, name: str, blocks: Sequence[int], widths: Sequence[int] = (64, 128, 256, 512), attention: str = "none"
+        self,
+        name: str,
+        blocks: Sequence[int],
+        widths: Sequence[int] = (64, 128, 256, 512),
+        attention: str = "none",
+        style_mixing: float = 0.0,
     ):
         super().__init__()
         if attention not in ATTENTIONS:
             raise ValueError(f"attention must be one of {list(ATTENTIONS)}, got {attention!r}.")
-        self.name = name
+        self.name, self.style_mixing = name, style_mixing
         resnet: Any = timm.create_model(name, in_chans=1, num_classes=0, layers=blocks, channels=widths[: len(blocks)])
         self.channels = [stage["num_chs"] for stage in resnet.feature_info[1:]]
         # Pooling before the ReLU gives the same, on a quarter of the values.
@@ -38,7 +45,9 @@ class ResNetTrunk(nn.Module):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         x, outputs = (image - 0.45) / 0.225, []  # ImageNet's grey mean and deviation
-        for layer in self.layers.values():
+        for part, layer in self.layers.items():
+            if self.training and self.style_mixing > 0 and part in ("layer1", "layer2"):
+                x = mix_styles(x, self.style_mixing)
             x = layer(x)
             outputs.append(x)
         return outputs[-len(self.channels) :]

@@ -124,10 +124,15 @@ def test_nodules_are_drawn_only_into_known_glands():
 
 
 def test_drawn_calipers_are_thin_and_leave_the_targets():
-    batch = torch.full((16, 3, 160, 128), 0.3)
+    torch.manual_seed(0)
+    batch = torch.full((64, 3, 160, 128), 0.3)
+    batch[:, 2] = torch.from_numpy(cv2.ellipse(np.zeros((160, 128)), (50, 70), (30, 20), 0, 0, 360, 1, -1))
     marked = DrawMarks(1.0)(batch)
-    inked = (marked[:, 0] > 0.3).float().mean((1, 2))
-    assert torch.equal(marked[:, 1:], batch[:, 1:]) and 0 < inked.min() <= inked.max() < 0.01
+    inked = marked[:, 0] > 0.3
+    share = inked.float().mean((1, 2))
+    assert torch.equal(marked[:, 1:], batch[:, 1:]) and 0 < share.min() <= share.max() < 0.01
+    at_both_axes = inked[:, [70, 70, 50, 90], [20, 80, 50, 50]].all(1)
+    assert 0.3 < at_both_axes.float().mean() < 0.7
 
 
 def test_a_vague_border_makes_an_outline_doubtful_and_a_neighbour_does_not():

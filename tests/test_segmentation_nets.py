@@ -6,6 +6,7 @@ from monai.losses import DiceLoss
 from torch.nn import functional as F
 
 from custom_nets import DCNv3, DSRUNet, PartialDiceCELoss, ResNeStBlock, dcnv3_sample
+from custom_nets.styles import mix_styles
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -22,6 +23,27 @@ def test_dcnv3_matches_the_reference_in_outputs_and_gradients(data, name, device
     np.testing.assert_allclose(output.detach().cpu(), vectors["output"], atol=1e-5)
     for key, tensor in inputs.items():
         np.testing.assert_allclose(tensor.grad.cpu(), vectors[f"grad_{key}"], atol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_mixed_styles_lie_between_a_picture_and_its_neighbour(device):
+    torch.manual_seed(0)
+    pattern = torch.randn(64, 4, 60, 60, device=device)
+    odd = (torch.arange(64, device=device) % 2).view(-1, 1, 1, 1)
+    features = pattern * (1 + 2 * odd) + 10 * odd
+    torch.testing.assert_close(mix_styles(features, 0.0), features)
+    mixed = mix_styles(features, 1.0)
+    share = mixed.mean((2, 3)) / 10
+    torch.testing.assert_close(mixed.std((2, 3)), 1 + 2 * share, atol=0.3, rtol=0)
+    assert share[::2].max() > 0.9 and share[::2].min() < 0.1
+    torch.testing.assert_close(F.instance_norm(mixed), F.instance_norm(pattern), atol=1e-3, rtol=0)
+
+
+def test_styles_are_mixed_in_training_only():
+    torch.manual_seed(0)
+    network, image = DSRUNet(style_mixing=1.0), torch.rand(4, 1, 64, 64)
+    assert not torch.equal(network(image), network(image))
+    assert torch.equal(network.eval()(image), network(image))
 
 
 def test_dcnv3_starts_as_a_3x3_average():

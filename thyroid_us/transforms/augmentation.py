@@ -79,7 +79,10 @@ class ChangeScanner:
 
 
 class DrawMarks:
-    """Burn caliper crosses in at random places, with that ``probability``, so that they mean nothing to a network."""
+    """Burn caliper crosses in with that ``probability``, so that they mean little to a network.
+
+    Half lie at random, and half span the nodules or else the thyroid, as a sonographer's would.
+    """
 
     def __init__(self, probability: float):
         self.probability = probability
@@ -88,12 +91,27 @@ class DrawMarks:
         image = batch[:, :1]
         (x, y), arm, pixel = coordinates(image), uniform(image, 0.015, 0.04), 2 / image.shape[-1]
         places = image.new_empty(2, len(image), 1, CROSSES, 1).uniform_(-0.8, 0.6)
+        if batch.shape[1] > 1:
+            places = torch.lerp(places, _spanning(batch), chance(image, 0.5))
         across, down = (x - places[0]).abs(), (y - places[1].mT).abs()
         (thin_x, thin_y), (long_x, long_y) = (
             [((reach - own) / pixel + 0.5).clamp(0, 1) for own in (across, down)] for reach in (pixel / 3, arm)
         )
         ink = (thin_y @ long_x + long_y @ thin_x).clamp(max=1) * uniform(image, 0.5, 1)
         return torch.cat([image + (1 - image) * ink * chance(image, self.probability), batch[:, 1:]], dim=1)
+
+
+def _spanning(batch: Tensor) -> Tensor:
+    """([x, y], N, 1, CROSSES, 1): the ends of both axes. An oval's radius is twice its deviation."""
+    thyroid, nodule = batch[:, 1:2], batch[:, 2:3]
+    weight = torch.where(nodule.amax((2, 3), keepdim=True) > 0.5, nodule, thyroid).clamp(min=1e-6)
+    weight = weight / weight.sum((2, 3), keepdim=True)
+    places = []
+    for along, ends in zip(coordinates(batch), ([-2, 2, 0, 0], [0, 0, -2, 2]), strict=True):
+        centre = (weight * along).sum((2, 3), keepdim=True)
+        deviation = (weight * (along - centre) ** 2).sum((2, 3), keepdim=True).sqrt()
+        places.append(centre + deviation * batch.new_tensor(ends)[:, None])
+    return torch.stack(places)
 
 
 class ChangeContrast:
