@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import LOCATOR, OUTLINER, QUICK, command, read, refused, train
+from support import LOCATOR, OUTLINER, QUICK, command, edited_list, read, refused, train
 
 from thyroid_us.evaluation.thresholds import fit_thresholds
 
@@ -23,6 +23,19 @@ def test_thresholds_keep_healthy_pictures_clear_and_mark_poor_outlines():
 def test_weights_cannot_be_chosen_on_patients_that_they_learn_from(runs, phantoms, tmp_path):
     with refused("--keep last"):
         train(OUTLINER, phantoms, tmp_path, folds=[str(runs[OUTLINER])], keep="best")
+
+
+@pytest.mark.slow
+def test_a_list_without_validation_or_diagnoses_is_crossfitted_and_resumed(phantoms, tmp_path):
+    def pool(content):
+        items = content["training"] + content["validation"]
+        content |= {"training": [{k: v for k, v in own.items() if k != "diagnosis"} for own in items], "validation": []}
+
+    (tmp_path / "quick.json").write_text(json.dumps(QUICK[LOCATOR]))
+    listed = ["--dataset_dir", phantoms, "--data_list", edited_list(phantoms, tmp_path / "list.json", pool)]
+    call = ["crossfit", "diagnosis", *listed, "--output", tmp_path / "out", "--overlay", tmp_path / "quick.json"]
+    assert [command(*call, "--folds", 2).exit_code for _ in range(2)] == [0, 0]
+    assert read(tmp_path / "out/final/configs/metadata.json")["training_data"]["training"]["patients"] == 9
 
 
 @pytest.mark.slow

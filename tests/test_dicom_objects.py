@@ -66,6 +66,15 @@ def test_each_key_frames_segmentation_equals_its_mask(export):
     assert "No DICOM object" in picture["warnings"][0]
 
 
+def test_a_partly_assessed_cine_does_not_pass_for_clear(tmp_path):
+    healthy = phantom(nodule_db=None)
+    blank = replace(healthy, pixels=np.zeros_like(healthy.pixels))
+    cine = saved(as_dicom([blank, healthy, blank], "ID-4711"), tmp_path / "cine")
+    assert command("analyze", cine, "--output", tmp_path / "out", "--dicom").exit_code == 0
+    content = highdicom.sr.srread(tmp_path / "out/dicom/study001/measurements.dcm").content
+    assert "2 of 3 frames not assessed" in content.get_image_measurement_groups()[0].tracking_identifier
+
+
 def test_the_structured_report_holds_the_measurements_and_no_invented_ones(export):
     checked = set()
     for path in export.glob("out/dicom/*/measurements.dcm"):

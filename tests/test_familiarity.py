@@ -1,6 +1,7 @@
 """Weights decline the pictures that they do not know."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from support import LOCATOR, OUTLINER, command, phantom, read, refused, run_bund
 
 import thyroid_us
 from custom_nets.familiarity import SHRINKAGE, Cloud
+from thyroid_us.analysis.analyzer import loaded_analyzer
 from thyroid_us.datasets.data_list import SPLITS, write_data_list
-from thyroid_us.transforms import Fitting
+from thyroid_us.transforms import Fitting, MergeBoxesd
 from thyroid_us.transforms.strangers import fanned
 
 ROLE = {OUTLINER: "segmentation", LOCATOR: "diagnosis"}
@@ -77,6 +79,15 @@ def test_an_unassessed_picture_is_not_scored_as_clear(bundle, foreign, tmp_path)
     run_bundle(bundle, "evaluating", dataset_dir=foreign, data_list=tmp_path / "list.json", output_dir=tmp_path / "out")
     scores = read(tmp_path / "out/summary.json")["scores"]
     assert scores["assessed"]["value"] == scores["healthy_clear"]["value"] == 0
+
+
+def test_a_locator_that_declines_a_picture_does_not_veto_its_nodules(study, monkeypatch):
+    expected = thyroid_us.analyze(study).images
+    locate = loaded_analyzer(None, None, None)._diagnosis["locate"]
+    (merge,) = (step for step in locate.transforms if isinstance(step, MergeBoxesd))
+    monkeypatch.setattr(merge, "familiarity", SimpleNamespace(knows=lambda traits: False))
+    confidences = [[own.confidence for own in image.nodules] for image in thyroid_us.analyze(study).images]
+    assert any(confidences) and confidences == [[own.confidence for own in image.nodules] for image in expected]
 
 
 def test_a_lost_record_is_an_error(runs, study, tmp_path):

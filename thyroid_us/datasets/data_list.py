@@ -17,6 +17,7 @@ LIST_FORMAT = 1
 SPLITS = ("training", "validation", "test")
 DEFAULT_NAME = "data_list.json"
 CLASSES = ("gland", "nodule")
+POOLED_SAMPLE = 300
 
 Item = dict[str, Any]
 
@@ -24,7 +25,7 @@ Item = dict[str, Any]
 class DataList:
     """A list's items with their files resolved. Empty without ``dataset_dir``, so configs can be inspected.
 
-    If ``pooled``, the validation items are trained on too.
+    If ``pooled``, the validation items are trained on too, and a sample of them all takes their place.
     """
 
     def __init__(self, dataset_dir: str | None, path: str | None = None, pooled: bool = False):
@@ -37,10 +38,13 @@ class DataList:
             return []
         if split not in SPLITS:
             raise UsageError(f"split must be one of {', '.join(SPLITS)}; got {split!r}")
-        if not self._splits[split]:
+        stored = self._splits[split]
+        if self.pooled and split != "test":
+            stored = self._splits["training"] + self._splits["validation"]
+            stored = stored if split == "training" else stored[:: 1 + len(stored) // POOLED_SAMPLE]
+        if not stored:
             raise UsageError(f"{self.path}: the {split} list is empty")
-        joined = self._splits["validation"] if self.pooled and split == "training" else []
-        return [self.resolve(item) for item in self._splits[split] + joined]
+        return [self.resolve(item) for item in stored]
 
     def stored(self, split: str) -> list[Item]:
         """The items as the file has them. There may be none."""

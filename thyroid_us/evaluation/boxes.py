@@ -32,7 +32,7 @@ class BoxScores(CaseScores):
         boxes, true = [nodule.box for nodule in candidates], sample["true_boxes"]
         overlaps = [max(map(box.iou, true), default=0.0) for box in boxes]
         return {
-            "assessed": float(sample["familiar"]),
+            "assessed": float(sample["familiar"] and bool(sample["scan"].panes)),
             "confidences": [nodule.confidence for nodule in candidates],
             "qualities": [2 * iou / (1 + iou) for iou in overlaps],
             "hits": np.array(match_boxes(boxes, true), bool),

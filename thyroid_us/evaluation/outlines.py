@@ -42,7 +42,7 @@ class OutlineScores(CaseScores):
         scores: dict[str, Any] = score_picture(mask, [nodule.box for nodule in nodules], truth, sample["outlined"])
         if not self.details:
             return scores | (_candidates(sample) if "nodule" in sample["outlined"] else {})
-        scores["assessed"] = float(sample["familiar"])
+        scores["assessed"] = float(sample["familiar"] and bool(sample["scan"].panes))
         if "healthy_clear" in scores:
             scores["healthy_clear"] *= scores["assessed"]
         spacing = shared_spacing(sample["scan"].regions)

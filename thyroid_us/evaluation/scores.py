@@ -13,7 +13,7 @@ SIZE_ERRORS = ("size_error_mm", "size_error_share")
 
 
 def dice(predicted: np.ndarray, true: np.ndarray) -> float:
-    return 2 * np.count_nonzero(predicted & true) / (np.count_nonzero(predicted) + np.count_nonzero(true))
+    return float(2 * np.count_nonzero(predicted & true) / (np.count_nonzero(predicted) + np.count_nonzero(true)))
 
 
 def box_dice(predicted: Iterable[Box], true: Iterable[Box], shape: tuple[int, ...]) -> float:

@@ -50,7 +50,7 @@ def propose(
     return target, {
         "label_names": LABELS,
         "models": analyzer.models,
-        "assessed": any(image.assessed for image in images),
+        "assessed": all(image.assessed for image in images),
         "nodules": nodules,
         "images": entries,
         "colour_frames": coloured,

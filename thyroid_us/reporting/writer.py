@@ -135,7 +135,8 @@ def summary_line(report: Report, folder: Path) -> str:
     unassessed = sum(not image.assessed for image in report.images)
     findings = report.findings
     doubtful = sum(bool(nodule.doubtful) for _, nodule in findings)
+    doubts = f" ({doubtful} doubtful)" if doubtful else ""
     return (
-        f"Frames: {len(report.images)} ({unassessed} not assessed). Nodules: {len(findings)} ({doubtful} doubtful). "
+        f"Frames: {len(report.images)} ({unassessed} not assessed). Nodules: {len(findings)}{doubts}. "
         f"Files skipped: {len(report.skipped)}.\nReport: {folder / 'report.html'}"
     )

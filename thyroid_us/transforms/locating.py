@@ -60,6 +60,6 @@ class KeepConfidentd(Transform):
 
     def __call__(self, data: Sample) -> Sample:
         if not data["familiar"]:
-            return {**data, "findings": Findings(None, [], familiar=False), "candidates": []}
+            return {**data, "findings": Findings(None, [], familiar=False)}
         nodules = [own.reviewed(self.review) for own in data["candidates"] if own.confidence >= self.confidence]
         return {**data, "findings": Findings(None, nodules)}

@@ -32,7 +32,7 @@ def write_objects(folder: Path, report: Report, paths: Mapping[str, Path]) -> No
         except Exception as error:  # the message may quote the header
             causes.update(dict.fromkeys(sources, f"its header cannot be carried over ({type(error).__name__})"))
 
-    for source, images in groupby(report.images, key=lambda image: image.source):
+    for source, group in groupby(report.images, key=lambda image: image.source):
         with costing_only(source):
             header = source_header(paths[source]) if is_dicom(paths[source]) else Dataset()
             if not all(map(header.get, UIDS)) or header.SOPInstanceUID in referred:
@@ -41,7 +41,9 @@ def write_objects(folder: Path, report: Report, paths: Mapping[str, Path]) -> No
             referred.add(header.SOPInstanceUID)
             # One study UID under two patients is an export's mistake, which must not mix their findings.
             study = studies.setdefault((header.StudyInstanceUID, str(header.get("PatientID"))), [])
-            study += [KeyFrame(image, header) for image in key_frames(list(images))]
+            images = list(group)
+            declined = sum(not image.assessed for image in images)
+            study += [KeyFrame(image, header, declined) for image in key_frames(images)]
     weights = "+".join(model["weights_sha256"][:12] for model in report.models.values())
     for number, frames in enumerate(studies.values(), start=1):
         own, series = folder / f"study{number:03}", generate_uid(None)

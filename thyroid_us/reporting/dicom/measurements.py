@@ -65,8 +65,9 @@ def _groups(
         yield sr.MeasurementsAndQualitativeEvaluations(**named(f"Not assessed: {place}"), source_images=sources)
         return
     count = sr.Measurement(codes.SCT.NumberOfLesions, len(image.nodules), codes.UCUM.NoUnits)
+    gaps = f" ({frame.declined} of {frame.header.NumberOfFrames} frames not assessed)" if frame.declined else ""
     yield sr.MeasurementsAndQualitativeEvaluations(
-        **named(f"Nodules in {place}"), measurements=[count], source_images=sources
+        **named(f"Nodules in {place}{gaps}"), measurements=[count], source_images=sources
     )
     for gland in image.glands:
         if not gland.cut_off and (measurements := _measurements(gland)):

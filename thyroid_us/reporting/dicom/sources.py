@@ -22,8 +22,11 @@ IDENTITY_GROUPS = (0x0008, 0x0010, 0x0012, 0x0020, 0x0028, 0x0032, 0x0038)
 
 
 class KeyFrame(NamedTuple):
+    """``declined`` is how many frames of its file were not assessed."""
+
     image: ImageResult
     header: Dataset
+    declined: int
 
     @property
     def reference(self) -> tuple[UID, UID, list[int] | None]:
