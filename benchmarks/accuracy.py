@@ -96,7 +96,7 @@ def confident_half(confidence, quality):
     return quality[confidence >= np.median(confidence)].mean()
 
 
-def scored(data, data_list, split, **models):
+def scored(data, data_list, split, models):
     def analyze(paths):
         return thyroid_us.analyze(paths, **models).images
 
@@ -109,11 +109,16 @@ def scored(data, data_list, split, **models):
         yield from other_organ(data / "breast", analyze)
 
 
-def measure(data, folds=False, **models):
-    parts = [scored(data, DATA_LIST, "test", **models)]
-    if folds:
-        lists = sorted(models["segmentation"].glob("fold*.json"))
-        parts = [scored(data, own, "validation", **{role: models[role] / own.stem for role in models}) for own in lists]
+def trials(folds=False, **models):
+    """Each (data list, split, weights) to score."""
+    if not folds:
+        return [(DATA_LIST, "test", models)]
+    lists = sorted(models["segmentation"].glob("fold*.json"))
+    return [(own, "validation", {role: models[role] / own.stem for role in models}) for own in lists]
+
+
+def measure(data, **options):
+    parts = [scored(data, *trial) for trial in trials(**options)]
     values = defaultdict(list)
     for name, *row in chain(*parts):
         values[name].append(row)

@@ -1,6 +1,8 @@
 """How harmless changes to a picture move the nodule Dice, and which pictures are assessed at all.
 
-python benchmarks/robustness.py DATA [--segmentation RUN] [--diagnosis RUN]
+python benchmarks/robustness.py DATA [--segmentation RUN] [--diagnosis RUN] [--folds]
+
+--folds is as in accuracy.py, and gives the changes in Dice alone.
 """
 
 import argparse
@@ -10,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from accuracy import DATA_LIST, truth_of
+from accuracy import trials, truth_of
 from sklearn.datasets import load_sample_images
 
 import thyroid_us
@@ -27,10 +29,10 @@ def resized(factor, grey, truth):
     return [cv2.resize(plane, None, fx=factor, fy=factor, interpolation=rule) for plane, rule in pairs]
 
 
-def with_calipers(grey, truth):
-    """Where a sonographer would set them."""
+def with_calipers(grey, truth, shift=0):
+    """Where a sonographer would set them, or ``shift`` pixels down and aside."""
     grey = grey.copy()
-    for x0, y0, x1, y1 in map(Box.around, components(truth == Tissue.NODULE)):
+    for x0, y0, x1, y1 in map(Box.around, components(np.roll(truth, shift, (0, 1)) == Tissue.NODULE)):
         x, y = (x0 + x1) // 2, (y0 + y1) // 2
         for place in ((x0, y), (x1, y), (x, y0), (x, y1)):
             cv2.drawMarker(grey, place, 255, cv2.MARKER_CROSS, 11)
@@ -47,7 +49,8 @@ CHANGES = {
     "30% larger": partial(resized, 1.3),
     "30% darker": lambda grey, truth: (cv2.convertScaleAbs(grey, alpha=0.7), truth),
     "30% brighter": lambda grey, truth: (cv2.convertScaleAbs(grey, alpha=1.3), truth),
-    "calipers": with_calipers,
+    "calipers on the nodules": with_calipers,
+    "calipers elsewhere": partial(with_calipers, shift=70),
 }
 
 
@@ -59,8 +62,8 @@ def analysed(pictures, **models):
         return thyroid_us.analyze(paths, **models).images
 
 
-def dice_shifts(data, **models):
-    items = [item for item in DataList(data, DATA_LIST).labelled("test") if item["centre"] == "ddti"]
+def shifts_of(data, data_list, split, models):
+    items = [item for item in DataList(data, data_list).labelled(split) if item["centre"] == "ddti"]
     greys = [read_frame(Path(item["image"])).grey for item in items]
     plain = [(grey, truth_of(item, grey.shape)) for item, grey in zip(items, greys, strict=True)]
 
@@ -70,7 +73,12 @@ def dice_shifts(data, **models):
 
     before, patients = scores(plain), [item["patient"] for item in items]
     shifts = {name: scores([change(*pair) for pair in plain]) - before for name, change in CHANGES.items()}
-    return {name: summarise(zip(patients, shift, strict=True)) for name, shift in shifts.items()}
+    return {name: list(zip(patients, shift, strict=True)) for name, shift in shifts.items()}
+
+
+def dice_shifts(data, **options):
+    parts = [shifts_of(data, *trial) for trial in trials(**options)]
+    return {name: summarise([row for part in parts for row in part[name]]) for name in CHANGES}
 
 
 def foreign_pictures():
@@ -100,10 +108,11 @@ def assessed(data, **models):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds ddti/, tg3k/, tn5000/, breast/ and dicom/")
+    parser.add_argument("--folds", action="store_true")
     parser.add_argument("--segmentation", type=Path)
     parser.add_argument("--diagnosis", type=Path)
     arguments = vars(parser.parse_args())
     for shift in dice_shifts(**arguments).items():
         print(describe(*shift))
-    for name, verdicts in assessed(**arguments).items():
+    for name, verdicts in ({} if arguments.pop("folds") else assessed(**arguments)).items():
         print(f"{name}: {sum(verdicts)} of {len(verdicts)} frames assessed")

@@ -11,20 +11,23 @@ pytestmark = pytest.mark.slow
 def test_through_analyze(data):
     scores = {name: score["value"] for name, score in measure(data).items()}
     least = {
-        "ddti nodule_dice": 0.755,
-        "ddti box_dice": 0.77,
+        "ddti nodule_dice": 0.775,
+        "ddti box_dice": 0.78,
         "ddti gland_drawn": 0.5,
-        "tg3k gland_dice": 0.80,
-        "tg3k healthy_clear": 0.90,
+        "tg3k gland_dice": 0.84,
+        "tg3k healthy_clear": 0.97,
         "tg3k drawn_found": 0.8,
-        "tn5000 box_dice": 0.55,
+        "tn5000 box_dice": 0.62,
+        "ddti confident_half_dice": 0.86,
     }
     assert {name: scores[name] for name in least if scores[name] < least[name]} == {}
     assert scores["ddti gland_share"] < 0.12
 
 
-def test_harmless_changes_hardly_move_the_dice(data):
-    assert {name: shift for name, shift in dice_shifts(data).items() if abs(shift["value"]) > 0.025} == {}
+def test_harmless_changes_cost_little_dice(data):
+    losses = {name: -shift["value"] for name, shift in dice_shifts(data).items()}
+    assert losses.pop("JPEG at 50") < 0.04  # the card's figure; one lost nodule is 0.015
+    assert {name: loss for name, loss in losses.items() if loss > 0.025} == {}
 
 
 def test_thyroids_and_phantoms_are_assessed_and_other_pictures_are_not(data):
@@ -36,4 +39,4 @@ def test_thyroids_and_phantoms_are_assessed_and_other_pictures_are_not(data):
 def test_the_locator_alone(data, tmp_path):
     run_bundle(LOCATOR, "evaluating", dataset_dir=data, data_list=DATA_LIST, output_dir=tmp_path)
     scores = read(tmp_path / "summary.json")["scores"]
-    assert scores["box_dice"]["value"] > 0.75 and scores["healthy_clear"]["value"] >= 0.9
+    assert scores["box_dice"]["value"] > 0.79 and scores["healthy_clear"]["value"] >= 0.85

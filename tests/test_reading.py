@@ -114,6 +114,14 @@ def test_dual_panes_are_split_at_their_seam(gap):
     assert one.box.x1 == other.box.x0 == pytest.approx(LEFT + left.shape[1] + gap / 2, abs=5)
 
 
+def test_calipers_make_no_seam(data):
+    for name in sorted(data.glob("ddti/*.jpg"))[:60]:
+        (pane, *others), grey = (frame := read_frame(name)).panes, frame.grey.copy()
+        for depth in (40, 60, 130):
+            cv2.drawMarker(grey, ((pane.box.x0 + pane.box.x1) // 2, pane.box.y0 + depth), 255, cv2.MARKER_CROSS, 11)
+        assert len(Frame(grey).panes) == 1 + len(others), name
+
+
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_has_no_pane(level):
     assert Frame(np.full((200, 300), level, np.uint8)).panes == []

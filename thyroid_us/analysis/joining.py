@@ -15,8 +15,8 @@ from thyroid_us.results import Box, Nodule
 from thyroid_us.transforms import Sample
 
 # Chosen on folds; docs/methods.md has the comparison. A vote blurs the border, which lowers the confidence.
-LOCATOR_SHARE = 0.35
-JOINED_SCALE = {"confidence": 0.85, "review": 0.94}
+LOCATOR_SHARE = 0.5
+JOINED_SCALE = {"confidence": 0.8, "review": 0.885}
 # A user's own locator knows their data, and the shipped segmentation may not.
 OWN_LOCATOR_SHARE = 0.9
 OWN_LOCATOR_THRESHOLDS = {"confidence": 0.6, "review": None}

@@ -7,7 +7,7 @@ from thyroid_us.results import Box, components
 
 SMALLEST_SIDE = 24
 LARGEST_SIDE = 1280
-SEAM_STRENGTH = 1.7
+SEAM_STRENGTH = 1.55
 
 
 def find_scan_area(grey: np.ndarray) -> np.ndarray:
@@ -51,6 +51,7 @@ def _strongest_seam(scan: np.ndarray) -> tuple[float, int]:
     reach = max(1, round(width / 400))
     scan = cv2.blur(scan.astype(np.float32), (1, 3))
     steps = np.sqrt(np.abs(scan[:, 2 * reach :] - scan[:, : -2 * reach]))
+    steps = np.minimum(steps, 2.5 * steps.mean())  # or two calipers above each other would make a seam
     profiles = np.stack([steps.mean(0), steps[: height // 4].mean(0)]) ** 2
     start, stop = int(0.45 * width) - reach, int(0.55 * width) - reach + 1
     column = start + int(profiles[0, start:stop].argmax())
