@@ -42,7 +42,8 @@ def test_outline_scores_equal_monais_on_the_same_predictions(scored, phantoms, s
         distance = compute_hausdorff_distance(*pair, True, percentile=95, spacing=image["regions"][0]["spacing_mm"])
         assert float(case[f"{name}_iou"]) == pytest.approx(float(compute_iou(*pair)), abs=1e-3)
         assert float(case[f"{name}_hd95_mm"]) == pytest.approx(float(distance), abs=0.01)
-    assert 0 < float(case["size_error_mm"]) < 1
+    assert float(case["size_error_mm"]) < 1
+    assert any(float(own["size_error_mm"] or 0) for own in cases(scored / OUTLINER.name))
 
 
 def test_the_summary_follows_from_the_cases_overall_and_by_group(scored):

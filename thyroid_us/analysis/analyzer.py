@@ -53,12 +53,13 @@ class Analyzer(BundleAnalyzer):
     """Both bundles, joined."""
 
     def __init__(self, segmentation: Run = None, diagnosis: Run = None, device: str | None = None):
-        self._share = joining.LOCATOR_SHARE
+        second = BundleAnalyzer(DIAGNOSIS, diagnosis, device)
+        # An even vote is a veto, which a locator without one sound box in validation has not earned.
+        self._share = 0.0 if second.pipeline.metadata["thresholds"].get("review") == 1 else joining.LOCATOR_SHARE
         if _is_own(segmentation) != _is_own(diagnosis):
             self._share = joining.OWN_LOCATOR_SHARE if _is_own(diagnosis) else 0.0
         own = read_metadata(Path(segmentation or shipped_bundles()[SEGMENTATION]), SEGMENTATION)["thresholds"]
         super().__init__(SEGMENTATION, segmentation, device, **joining.thresholds(own, self._share))
-        second = BundleAnalyzer(DIAGNOSIS, diagnosis, device)
         self._diagnosis, self.models = second.pipeline, self.models | second.models
 
     def find(self, samples: list[Sample]) -> list[Findings]:
