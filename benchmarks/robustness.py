@@ -112,7 +112,9 @@ if __name__ == "__main__":
     parser.add_argument("--segmentation", type=Path)
     parser.add_argument("--diagnosis", type=Path)
     arguments = vars(parser.parse_args())
-    for shift in dice_shifts(**arguments).items():
+    folds = arguments.pop("folds")
+    for shift in dice_shifts(folds=folds, **arguments).items():
         print(describe(*shift))
-    for name, verdicts in ({} if arguments.pop("folds") else assessed(**arguments)).items():
-        print(f"{name}: {sum(verdicts)} of {len(verdicts)} frames assessed")
+    if not folds:
+        for name, verdicts in assessed(**arguments).items():
+            print(f"{name}: {sum(verdicts)} of {len(verdicts)} frames assessed")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thyroid_us.evaluation.cases import Case, CaseScores
+from thyroid_us.evaluation.cases import Case, CaseScores, is_assessed
 from thyroid_us.evaluation.scores import SIZE_ERRORS, box_dice, size_errors, summarise
 from thyroid_us.evaluation.thresholds import best_confidence, kept_at, merit
 from thyroid_us.results import Box
@@ -32,7 +32,7 @@ class BoxScores(CaseScores):
         boxes, true = [nodule.box for nodule in candidates], sample["true_boxes"]
         overlaps = [max(map(box.iou, true), default=0.0) for box in boxes]
         return {
-            "assessed": float(sample["familiar"] and bool(sample["scan"].panes)),
+            "assessed": float(is_assessed(sample)),
             "confidences": [nodule.confidence for nodule in candidates],
             "qualities": [2 * iou / (1 + iou) for iou in overlaps],
             "hits": np.array(match_boxes(boxes, true), bool),

@@ -62,6 +62,10 @@ def rows(cases: Iterable[Case], *columns: str) -> list[tuple[Any, ...]]:
     return [tuple(case[column] for column in ("patient", *columns)) for case in complete]
 
 
+def is_assessed(sample: Sample) -> bool:
+    return bool(sample["familiar"] and sample["scan"].panes)
+
+
 def _size_group(sample: Sample) -> str | None:
     """By the largest nodule's box."""
     if not sample["true_boxes"] or not sample["scan"].panes:

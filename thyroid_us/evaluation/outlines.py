@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from monai.metrics import compute_hausdorff_distance
 
-from thyroid_us.evaluation.cases import CaseScores
+from thyroid_us.evaluation.cases import CaseScores, is_assessed
 from thyroid_us.evaluation.scores import (
     SIZE_ERRORS,
     dice,
@@ -42,7 +42,7 @@ class OutlineScores(CaseScores):
         scores: dict[str, Any] = score_picture(mask, [nodule.box for nodule in nodules], truth, sample["outlined"])
         if not self.details:
             return scores | (_candidates(sample) if "nodule" in sample["outlined"] else {})
-        scores["assessed"] = float(sample["familiar"] and bool(sample["scan"].panes))
+        scores["assessed"] = float(is_assessed(sample))
         if "healthy_clear" in scores:
             scores["healthy_clear"] *= scores["assessed"]
         spacing = shared_spacing(sample["scan"].regions)

@@ -79,9 +79,10 @@ class ChangeScanner:
 
 
 class DrawMarks:
-    """Burn caliper crosses in with that ``probability``, so that they mean little to a network.
+    """Burn caliper crosses in with that ``probability``.
 
     Half lie at random, and half span the nodules or else the thyroid, as a sonographer's would.
+    A network learns to follow the latter.
     """
 
     def __init__(self, probability: float):
