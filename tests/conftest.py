@@ -22,6 +22,12 @@ def key(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session", autouse=True)
+def disk_cache(tmp_path_factory):
+    """Likewise."""
+    os.environ["THYROID_US_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("THYROID_DATA"):

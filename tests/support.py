@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -57,6 +58,14 @@ def own_copy(bundle, folder):
 
 def python(*arguments, **options):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def torchrun(processes, *arguments):
+    launch = (
+        f"-m torch.distributed.run --nproc_per_node {processes} --master_addr 127.0.0.1 --master_port {free_port()}"
+    )
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    return python(*launch.split(), *arguments, env=environment, timeout=600)
 
 
 @contextmanager

@@ -2,7 +2,6 @@ import base64
 import csv
 import io
 import json
-import os
 import shutil
 
 import numpy as np
@@ -11,7 +10,18 @@ import torch
 from monai.metrics import compute_hausdorff_distance, compute_iou
 from PIL import Image
 from sklearn.metrics import brier_score_loss, roc_auc_score
-from support import LOCATOR, OUTLINER, PATHOLOGY, QUICK, ROOT, edited_list, free_port, python, read, refused, run_bundle
+from support import (
+    LOCATOR,
+    OUTLINER,
+    PATHOLOGY,
+    QUICK,
+    ROOT,
+    edited_list,
+    read,
+    refused,
+    run_bundle,
+    torchrun,
+)
 
 
 def cases(folder):
@@ -124,11 +134,8 @@ def test_the_shipped_weights_know_their_patients(bundle, data, tmp_path):
 @pytest.mark.slow
 def test_two_processes_train_one_run_and_evaluate_as_one_does(bundle, phantoms, tmp_path):
     def in_two(action, configs, **settings):
-        launch = f"-m torch.distributed.run --nproc_per_node 2 --master_addr 127.0.0.1 --master_port {free_port()}"
         options = [part for name, value in settings.items() for part in (f"--{name}", value)]
-        arguments = ["-m", "monai.bundle", "run", action, "--config_file", list(map(str, configs)), *options]
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-        result = python(*launch.split(), *arguments, env=environment, timeout=600)
+        result = torchrun(2, "-m", "monai.bundle", "run", action, "--config_file", list(map(str, configs)), *options)
         assert result.returncode == 0, result.stderr[-3000:]
         return result.stdout
 

@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 import torch
 from monai import transforms
+from scipy import ndimage
 from torchvision import ops
 
 from thyroid_us.reading import Frame
-from thyroid_us.results import Box, Nodule, Region, inscribed_ellipse, paint_boxes
+from thyroid_us.results import Box, Nodule, Region, components, inscribed_ellipse, paint_boxes
 from thyroid_us.transforms import (
     BoxBatch,
     BoxInferer,
@@ -173,3 +174,20 @@ def test_a_vague_border_makes_an_outline_doubtful_and_a_neighbour_does_not():
 )
 def test_a_possible_nodule_is_reported_only_alone_and_if_it_is_no_speck(confidences, areas, kept):
     assert reported(confidences, areas, confidence=0.8, possible=0.6, possible_area=0.01) == kept
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_components_are_scipys_largest_first(seed):
+    """With holes, islands in them, specks, and parts at the border."""
+    random = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(random.normal(size=random.integers(1, 260, 2)), random.choice([0.6, 3, 40]))
+    mask = field > np.quantile(field, random.choice([0, 0.1, 0.5, 0.9, 0.9999, 1]))
+    labels, count = ndimage.label(mask, np.ones((3, 3)))
+    areas = np.bincount(labels.ravel())
+    kept = [own for own in range(1, count + 1) if areas[own] >= mask.size / 10_000]
+    for given in (mask, 2 * mask.astype(np.uint8), np.asfortranarray(mask), np.pad(mask, 1)[1:-1, 1:-1]):
+        found = [(labels[part][0], part) for part in components(given)]
+        assert sorted(label for label, _ in found) == kept and all(
+            (part == (labels == own)).all() for own, part in found
+        )
+        assert (np.diff([areas[label] for label, _ in found]) <= 0).all()

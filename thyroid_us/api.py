@@ -10,10 +10,12 @@ from tqdm import tqdm
 
 from thyroid_us.analysis.analyzer import loaded_analyzer
 from thyroid_us.analysis.hints import checked_hint
+from thyroid_us.bundles import distributed
 from thyroid_us.errors import UsageError
 from thyroid_us.reading import find_sources, read_frame, stream_frames
 from thyroid_us.reading.arrays import Picture, Spacing, as_frame, held_frames
 from thyroid_us.reading.colour import OVERLAY, has_colour_overlay
+from thyroid_us.reporting.sharing import SharedWriter
 from thyroid_us.reporting.writer import ReportWriter
 from thyroid_us.results import ImageResult, Report
 
@@ -33,6 +35,7 @@ def analyze(
     overwrite: bool = False,
     add: bool = False,
     keep_images: bool = True,
+    shared: bool = False,
 ) -> Report:
     """Analyse every B-mode frame in the given files and folders, or in NumPy arrays and PIL images.
 
@@ -47,6 +50,7 @@ def analyze(
         overwrite: replace a report that ``output`` already holds.
         add: keep what ``output`` holds, with its reviews, and analyse and return only the files that it lacks.
         keep_images: if false, the returned ``images`` stay empty, so that memory does not grow with a cohort.
+        shared: under torchrun, share the studies among the processes. Each returns its own images.
 
     Raises:
         UsageError: for a wrong call. A file that cannot be read is listed in ``skipped`` instead.
@@ -54,20 +58,24 @@ def analyze(
     inputs = [paths] if isinstance(paths, str | os.PathLike | Picture) else list(paths)
     pictures = [own for own in inputs if isinstance(own, Picture)]
     folder = None if output is None else Path(output)
-    if (dicom or add) and (folder is None or pictures):
-        raise UsageError(f"{'dicom' if dicom else 'add'} needs an output folder, and files to refer to")
+    for name, asked in {"dicom": dicom, "add": add, "shared": shared}.items():
+        if asked and (folder is None or pictures):
+            raise UsageError(f"{name} needs an output folder, and files to refer to")
     if 0 < len(pictures) < len(inputs):
         raise UsageError("pass either paths or pictures")
     _check_spacing(spacing_mm, bool(pictures))
     files = [Path(own) for own in inputs if not isinstance(own, Picture)]
     sources = [] if pictures else find_sources(files, leave_out=folder)
+    if shared:
+        distributed.start()
+    kind = SharedWriter if shared and distributed.processes() > 1 else ReportWriter
     analyzer = loaded_analyzer(device, prevalence, segmentation=segmentation, diagnosis=diagnosis)
     report = Report(deepcopy(analyzer.models))
-    with ReportWriter(folder, report, sources, overwrite, add, dicom) if folder else nullcontext() as writer:
+    with kind(folder, report, sources, overwrite, add, dicom) if folder else nullcontext() as writer:
         frames = (
             held_frames(pictures, spacing_mm, report.skipped)
             if pictures
-            else stream_frames(sources, report.skipped, writer.wants if writer else None)
+            else stream_frames(sources, report.skipped, writer.chosen if writer else iter)
         )
         for image, frame in tqdm(analyzer.stream(frames), unit="frame", disable=None, delay=2, leave=False):
             image = writer.add(image, frame) if writer else image

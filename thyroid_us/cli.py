@@ -1,5 +1,6 @@
 """The ``thyroid-us`` command. Each subcommand imports what it needs, so that help is instant."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -74,10 +75,13 @@ def analyze(
     timeout: Timeout = TIMEOUT,
 ) -> None:
     """Outline the gland, find and rate nodules, and write a report."""
-    from thyroid_us import api
-    from thyroid_us.reporting.writer import summary_line
+    with _uncollected():
+        from thyroid_us import api
+        from thyroid_us.bundles import distributed
+        from thyroid_us.reporting.writer import summary_line
 
     with _wrong_calls():
+        distributed.start()
         if bool(paths) == bool(from_) or bool(from_) != bool(received) or (paths and (patient or date or study)):
             raise UsageError("give either paths, or --from with --received and --patient, --date or --study")
         archive, failures = _archive(send_to, title, timeout), dict[str, str]()
@@ -85,8 +89,8 @@ def analyze(
             from thyroid_us.archive import fetching
 
             source = fetching.source_at(from_, timeout, archive)
-            studies = fetching.find_studies(source, patient, date, study or [])
-            paths, failures = fetching.fetch(source, studies, received, output)
+            studies = distributed.on_first(fetching.find_studies, source, patient, date, study or [])
+            paths, failures = distributed.on_first(fetching.fetch, source, studies, received, output)
         for uid, cause in failures.items():
             typer.echo(f"Left out the study {uid}: {cause}", err=True)
         if not paths:
@@ -102,7 +106,10 @@ def analyze(
             overwrite=overwrite,
             add=add,
             keep_images=False,
+            shared=True,
         )
+    if distributed.rank():
+        return
     typer.echo(summary_line(output))
     for skipped in (unreadable := [skipped for skipped in report.skipped if skipped.unreadable]):
         typer.echo(f"Left out {skipped.source}: {skipped.reason}", err=True)
@@ -382,6 +389,18 @@ def _sent(folder: Path, archive: Any, studies: set[str] | None = None) -> bool:
 
 def _given(**settings: Any) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Importing MONAI makes a million lasting objects, and searching them for garbage takes a tenth of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # they are now of the oldest generation
+        gc.enable()
 
 
 @contextmanager

@@ -30,11 +30,10 @@ def overlay(grey: np.ndarray, mask: np.ndarray | None, boxes: Iterable[Box] = ()
 def heat_overlay(grey: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """A small RGB copy of the picture, warmer where the coarse map ``heat`` is higher."""
     size = [max(1, round(side * HEAT_MAP_SIDE / max(grey.shape))) for side in grey.shape[::-1]]
-    heat = cv2.resize(heat / max(float(heat.max()), 1e-12), size)
+    heat = cv2.resize(heat.astype(np.float32) / max(float(heat.max()), 1e-12), size)
     colours = cv2.applyColorMap((96 + 159 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
-    opacity = 0.6 * heat[..., None]
-    small = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)[..., None]
-    return (small * (1 - opacity) + colours * opacity).astype(np.uint8)
+    small = cv2.cvtColor(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB)
+    return cv2.blendLinear(small, colours, 1 - 0.6 * heat, 0.6 * heat)
 
 
 def as_jpeg(picture: np.ndarray) -> bytes:

@@ -19,21 +19,23 @@ STORE, SIGNED_FOLDER = "findings.sqlite", "signed"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Unless it is ``durable``, a power cut may leave the file damaged."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")  # processes may write the same mask
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as file:
         file.write(content)
 
 
@@ -64,12 +66,13 @@ def safe_stem(source: str) -> str:
 
 def file_digest(path: Path) -> str:
     """Its SHA-256. A cine is named by each of its frames, and read once."""
-    return _digest(path.absolute(), path.stat().st_ctime_ns)
+    status = path.stat()
+    return _digest(os.fspath(path), status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
-@lru_cache(maxsize=64)
-def _digest(path: Path, changed: int) -> str:
-    with path.open("rb") as file:
+@lru_cache(maxsize=2**14)
+def _digest(path: str, *version: int) -> str:
+    with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -39,6 +39,7 @@ class Analyzer:
     def stream(self, frames: Iterable[tuple[str, Frame]]) -> Iterator[tuple[ImageResult, Frame]]:
         """Give it each cine's frames in order."""
         build = ResultBuilder(self.pipeline["classes"])
+        np.empty(30_000_000, np.uint8)  # once so large a block is freed, glibc reuses memory instead of mapping it anew
         batches = batched(frames, self.batch_size, lambda job: job[1].grey.size)
         for batch, found in in_parallel(lambda batch: self._find([frame for _, frame in batch]), batches):
             for (source, frame), findings in zip(batch, found, strict=True):

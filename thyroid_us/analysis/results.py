@@ -15,6 +15,7 @@ from thyroid_us.storage import file_digest
 from thyroid_us.transforms import Findings
 
 RATING_KEYS = ("negative", "positive", "prevalence", "low", "high", "auc")
+PLAIN_PNG = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE]  # a mask is smaller so, and quicker to read
 
 
 class ResultBuilder:
@@ -49,7 +50,7 @@ class ResultBuilder:
             regions=frame.regions,
             nodules=nodules,
             warnings=frame.warnings + doubts + ovals,
-            mask_png=None if findings.mask is None else cv2.imencode(".png", findings.mask)[1].tobytes(),
+            mask_png=None if findings.mask is None else cv2.imencode(".png", findings.mask, PLAIN_PNG)[1].tobytes(),
             glands=findings.glands,
             study_date=frame.study_date,
         )

@@ -66,7 +66,8 @@ class NoduleTracker:
 
 def _thumbnail(frame: Frame) -> np.ndarray:
     """Less the slow changes of brightness and the scan's own edges, which any two frames share."""
-    small = cv2.resize(frame.grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    step = max(1, min(frame.shape) // (3 * SIDE))
+    small = cv2.resize(frame.grey[::step, ::step], (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
     inside = np.zeros_like(small)
     for pane in frame.panes:
         x0, y0, x1, y1 = np.multiply(pane.box, SIDE / np.array(frame.shape[::-1] * 2)).astype(int)

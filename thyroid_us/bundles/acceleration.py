@@ -14,6 +14,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from custom_nets import ResNeStBlock
 from custom_nets.features import captured
+from thyroid_us.bundles.int8 import has_int8, quantise
 
 # In these, a norm that is declared right after a convolution is also applied right after it.
 IN_ORDER = (nn.Sequential, nn.ModuleDict, ResNeStBlock, SplitAttn, BasicBlock, Bottleneck)
@@ -27,10 +28,11 @@ def has_native_bfloat16() -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-def accelerate(network: nn.Module, example: Tensor, device: torch.device, amp: bool) -> nn.Module:
+def accelerate(network: nn.Module, example: Tensor, device: torch.device, amp: bool, int8: bool = False) -> nn.Module:
     """A copy whose norms are folded into their convolutions, if that gives the same on ``example``.
 
-    With ``amp``, our own networks run those convolutions in 16 bits. Heads and gates stay in fp32.
+    With ``amp``, our own networks run those convolutions in 16 bits. Heads and gates stay in fp32. ``int8`` takes
+    its place on the processors that have it.
     """
     folded, convolutions = deepcopy(network), []
     for parent in [module for module in folded.modules() if isinstance(module, IN_ORDER)]:
@@ -43,7 +45,10 @@ def accelerate(network: nn.Module, example: Tensor, device: torch.device, amp: b
     if not convolutions or not _agree(network, folded, example):
         return network
     folded.to(device)
-    if amp and type(network).__module__.startswith("custom_nets") and (device.type == "cuda" or has_native_bfloat16()):
+    ours = type(network).__module__.startswith("custom_nets")
+    if int8 and device.type == "cpu" and has_int8():
+        quantise(folded)
+    elif amp and ours and (device.type == "cuda" or has_native_bfloat16()):
         for layer in convolutions:
             layer.to(torch.float16 if device.type == "cuda" else torch.bfloat16)
         mix_precisions(folded)

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -44,6 +44,19 @@ def gathered[Value](own: Iterable[Value]) -> list[Value]:
     parts: list[Any] = [None] * processes()
     distributed.all_gather_object(parts, list(own))
     return [value for part in parts for value in part]
+
+
+def send_to_first(value: Any) -> None:
+    """None ends what ``received_from`` gives."""
+    distributed.send_object_list([value], 0, device=torch.device("cpu"))
+
+
+def received_from(other: int) -> Iterator[Any]:
+    while True:
+        distributed.recv_object_list(held := [None], other, device=torch.device("cpu"))
+        if held[0] is None:
+            return
+        yield held[0]
 
 
 def on_first[Value](work: Callable[..., Value], *arguments: Any) -> Value:

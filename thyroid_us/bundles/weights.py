@@ -13,13 +13,18 @@ from thyroid_us.storage import replacing
 
 
 def load_weights(
-    network: nn.Module, root: str | Path, example: torch.Tensor, device: str | torch.device, amp: bool = True
+    network: nn.Module,
+    root: str | Path,
+    example: torch.Tensor,
+    device: str | torch.device,
+    amp: bool = True,
+    int8: bool = False,
 ) -> nn.Module:
     """The network, ready for inference on inputs like ``example``."""
     load_state(network, root)
     if layers := read_metadata(root).get("feature_layers"):
         network.feature_layers = layers
-    return on_device(accelerate(network.eval().requires_grad_(False), example, torch.device(device), amp), device)
+    return on_device(accelerate(network.eval().requires_grad_(False), example, torch.device(device), amp, int8), device)
 
 
 def load_state(network: nn.Module, root: str | Path, part: str = "") -> None:

@@ -31,7 +31,7 @@ TABLES = {
         ("fcn", "unet", "unet_resnest", "sru", "asru", "dsru"),
         (
             *(f"nodule_{name}" for name in ("dice", "iou", "sensitivity", "specificity", "precision", "accuracy")),
-            *("nodule_hd95_px", "gland_dice"),
+            *("nodule_hd95_px", "box_dice", "gland_dice"),
         ),
         # The shipped teacher may have seen any split's test patients.
         {"teacher": False, "val_interval": "$max(1, @epochs // 4)"},

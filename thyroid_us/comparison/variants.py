@@ -41,7 +41,7 @@ def compare(
                 print(f"{variant}, split {number + 1} of {folds * repeats}")
                 state = {"resume": True, "seed": seed + number}
                 configs = [shipped(table.bundle) / "configs/train.json", *overlays, file]
-                run_config(configs, output_dir=str(run), **lists, **table.settings, **settings, **state)
+                run_config(configs, output_dir=str(run), **lists, **{**table.settings, **settings}, **state)
                 device = {key: settings[key] for key in {"device"} & settings.keys()}
                 scores = {"output_dir": str(run / "scores"), "overwrite": True, "allow_seen": table.borrows_locator}
                 run_config([run / "configs/evaluate.json"], **lists, **scores, **device)

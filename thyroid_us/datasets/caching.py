@@ -1,5 +1,6 @@
 """Samples that are prepared once, within bounded memory."""
 
+import json
 import os
 import pickle
 import tempfile
@@ -7,6 +8,8 @@ import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import batched, chain, takewhile
 from multiprocessing.reduction import DupFd
 from pathlib import Path
 from typing import Any
@@ -14,40 +17,61 @@ from typing import Any
 import torch
 from monai.data import Dataset
 from monai.transforms import Compose, RandomizableTrait, ScaleIntensityRanged
+from safetensors.torch import load, save
 from torch.utils.data import get_worker_info
 from tqdm import tqdm
 
 from thyroid_us.datasets.data_list import Item
+from thyroid_us.datasets.disk_cache import DiskCache
+from thyroid_us.storage import file_digest
 from thyroid_us.transforms import Chain, Sample
 from thyroid_us.transforms.dictionary import Stacked
 
 CHUNK = 32
+# Of an item's keys: those that name files, and those that change no sample.
+FILES, UNREAD = {"image", "label", "model_gland"}, {"number", "weight", "split", "source", "patient"}
 
 
 class SampleCache(Dataset):
     """Applies the transforms before the first random one now, so that a bad file stops a run before it starts.
 
-    The results lie in a nameless file on the disk of ``near``, since /tmp is often memory. The other transforms
-    get a whole batch at a time: on ``device``, except in a loader's workers.
+    Results of our own steps that are tensors alone, and so hold no name, lie in the ``DiskCache``. Others lie in a
+    nameless file on the disk of ``near``, since /tmp is often memory. The other transforms get a whole batch at a
+    time: on ``device``, except in a loader's workers.
     """
 
     def __init__(self, data: Sequence[Item], transform: Compose, near: str | None = None, device: Any = "cpu"):
         super().__init__(data, steps := Chain(transform))
         random = steps.get_index_of_first(lambda step: isinstance(step, RandomizableTrait))
-        prepare = steps[:random]
-        rest = steps.transforms[len(prepare.transforms) :]
+        self._prepare = steps[:random]
+        rest = steps.transforms[len(self._prepare.transforms) :]
         self._rest = Chain([Stacked(step) if type(step) is ScaleIntensityRanged else step for step in rest])
         self._device = torch.device(device)
         folder = next(own for own in [Path(str(near)), *Path(str(near)).absolute().parents] if own.is_dir())
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._starts = [0]
+        self._spans: dict[int, tuple[int, int]] = {}
+        self._disk, ours = DiskCache(), list(takewhile(bool, map(_described, self._prepare.transforms)))
+        self._all_ours = len(ours) == len(self._prepare.transforms)
+        # Validation's samples are not kept. An empty entry says that the files were sound, so they can wait.
+        known = bool(ours) and (self._all_ours or not rest)
+        self._entries = [self._disk.entry(ours, self._all_ours, _facts(item)) for item in data] if known else []
+        self._read([n for n in range(len(data)) if not (known and n and self._disk.has(self._entries[n]))])
+
+    def _read(self, numbers: Sequence[int]) -> None:
         with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
-            chunks = (pool.map(prepare, data[start : start + CHUNK]) for start in range(0, len(data), CHUNK))
-            for sample in tqdm((own for chunk in chunks for own in chunk), "Reading", len(data), delay=2, leave=False):
-                _ArrayPickler(self._file, pickle.HIGHEST_PROTOCOL).dump(sample)
-                self._starts.append(self._file.tell())
-        self._file.flush()
+            chunks = (pool.map(self._prepare, [self.data[n] for n in chunk]) for chunk in batched(numbers, CHUNK))  # noqa: B911
+            samples = tqdm(chain.from_iterable(chunks), "Reading", len(numbers), delay=2, leave=False)
+            for number, sample in zip(numbers, samples, strict=True):
+                self._keep(number, sample)
+
+    def _keep(self, number: int, sample: Any) -> None:
+        packed = _packed(sample) if self._all_ours else b""
+        if not (self._entries and self._disk.put(self._entries[number], packed) and packed):
+            start = self._file.tell()
+            _ArrayPickler(self._file, pickle.HIGHEST_PROTOCOL).dump(sample)
+            self._file.flush()
+            self._spans[number] = self._file.tell() - start, start
 
     def __getstate__(self) -> dict[str, Any]:
         """Loader workers get the open file, which has no name."""
@@ -68,8 +92,50 @@ class SampleCache(Dataset):
     def cached(self, index: int) -> Any:
         """Before any random transform."""
         number = range(len(self))[index]
-        start, end = self._starts[number : number + 2]
-        return pickle.loads(os.pread(self._file.fileno(), end - start, start))  # workers share the file's position
+        if number in self._spans:
+            return pickle.loads(os.pread(self._file.fileno(), *self._spans[number]))  # workers share the position
+        if packed := self._disk.get(self._entries[number]):
+            return _unpacked(packed)
+        sample = self._prepare(self.data[number])
+        if not get_worker_info():
+            self._keep(number, sample)
+        return sample
+
+
+def _described(step: Any) -> str | None:
+    """A step's class and settings, if it is wholly ours. Another's may depend on anything."""
+
+    def settings(own: Any) -> Any:
+        if not type(own).__module__.startswith("thyroid_us."):
+            raise TypeError
+        return type(own).__qualname__, vars(own)
+
+    with suppress(TypeError):
+        return json.dumps(step, default=settings)
+    return None
+
+
+def _facts(item: Item) -> Item:
+    """With each file's content in place of its folder."""
+    facts = {key: own for key, own in item.items() if key not in UNREAD}
+    for key in facts.keys() & FILES:
+        facts[key] = Path(item[key]).name, file_digest(Path(item[key]))
+    return facts | {"more_labels": list(map(_facts, item.get("more_labels", [])))}
+
+
+def _packed(panes: Any) -> bytes:
+    """Empty unless they are tensors alone."""
+    if not isinstance(panes, list) or any(type(own) is not torch.Tensor for pane in panes for own in pane.values()):
+        return b""
+    return save({f"{n} {key}": own.contiguous() for n, pane in enumerate(panes) for key, own in pane.items()})
+
+
+def _unpacked(packed: bytes) -> list[Sample]:
+    panes: dict[int, Sample] = defaultdict(dict)
+    for name, tensor in sorted(load(packed).items()):
+        number, key = name.split(" ", 1)
+        panes[int(number)][key] = tensor
+    return [panes[number] for number in range(len(panes))]
 
 
 class _ArrayPickler(pickle.Pickler):

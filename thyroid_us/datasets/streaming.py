@@ -7,6 +7,7 @@ from torch.utils.data import IterableDataset
 
 from thyroid_us.datasets.data_list import DataList
 from thyroid_us.reading import Source, find_sources, stream_frames
+from thyroid_us.reading.streaming import Choice
 from thyroid_us.results import Skipped
 from thyroid_us.transforms import Sample
 
@@ -17,6 +18,7 @@ class FrameStream(IterableDataset[Sample]):
     def __init__(self, dataset_dir: str | None, data_list: str | None, split: str, leave_out: str | None):
         self.skipped: list[Skipped] = []
         self.data: list[Source] = []
+        self.chosen: Choice = iter
         if data_list:
             items = DataList(dataset_dir, data_list).items(split)
             self.data = list(dict.fromkeys(Source(Path(item["image"]), item["source"]) for item in items))
@@ -25,5 +27,5 @@ class FrameStream(IterableDataset[Sample]):
 
     def __iter__(self) -> Iterator[Sample]:
         self.skipped.clear()
-        for source, scan in stream_frames(self.data, self.skipped):
+        for source, scan in stream_frames(self.data, self.skipped, self.chosen):
             yield {"source": source, "scan": scan}

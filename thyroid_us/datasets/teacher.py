@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from thyroid_us.bundles.folders import HINTED, SEGMENTATION, WEIGHTS
 from thyroid_us.bundles.pipeline import Pipeline
 from thyroid_us.datasets.data_list import Item, has_diagnosis_alone
+from thyroid_us.datasets.disk_cache import DiskCache
 from thyroid_us.errors import UsageError
 from thyroid_us.results import Box, Tissue
 from thyroid_us.storage import file_digest, safe_stem, write_bytes
@@ -25,7 +26,7 @@ CLOSER_SHARE = 0.5
 
 
 class Teacher:
-    """A mask that ``folder`` already holds for the same picture, boxes and weights is used again.
+    """A mask that ``folder`` or the ``DiskCache`` holds for the same picture, boxes and weights is used again.
 
     Args:
         segmentation: the run that finds the nodule behind a diagnosis.
@@ -43,6 +44,7 @@ class Teacher:
     ):
         self.folder, self.device = Path(str(folder)), device
         self.segmentation, self.hinted, self.glands = segmentation, hinted, glands or segmentation
+        self._cache, self._digests = DiskCache(), cache(_digests)
 
     def with_nodules(self, items: Sequence[Item]) -> list[Item]:
         """Outline boxes. A picture with a diagnosis alone stays only if its nodule is found without doubt."""
@@ -78,15 +80,22 @@ class Teacher:
         ]
 
     def _labelled(self, item: Item, label: Labelling, *runs: str | bool) -> tuple[str, Path]:
-        facts = [label.__name__, item.get("frame", 0), item.get("boxes")]
-        weights = [path for run in runs if (path := Path(str(run), WEIGHTS)).is_file()]
-        facts += [file_digest(path) for path in (Path(item["image"]), *weights)]
+        weights, configs = self._digests(runs)
+        facts = [label.__name__, item.get("frame", 0), item.get("boxes"), file_digest(Path(item["image"])), *weights]
         name = f"{safe_stem(item['source'])}_{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]}"
-        paths = {verdict: self.folder / f"{name}_model-labelled_{verdict}.png" for verdict in VERDICTS}
-        if not (verdict := next((own for own, path in paths.items() if path.is_file()), None)):
-            verdict, shares = label(LoadTruthd()(LoadScand()(item)))
-            write_bytes(paths[verdict], cv2.imencode(".png", np.rint(255 * shares).astype(np.uint8))[1].tobytes())
-        return verdict, paths[verdict]
+        files = {verdict: f"{name}_model-labelled_{verdict}.png" for verdict in VERDICTS}
+        if not (verdict := next((own for own, file in files.items() if file in self._held), None)):
+            if not (kept := self._cache.get(entry := self._cache.entry(facts, configs))):
+                verdict, shares = label(LoadTruthd()(LoadScand()(item)))
+                png = cv2.imencode(".png", np.rint(255 * shares).astype(np.uint8))[1]
+                self._cache.put(entry, kept := bytes([VERDICTS.index(verdict)]) + png.tobytes())
+            write_bytes(self.folder / files[verdict := VERDICTS[kept[0]]], kept[1:])
+            self._held.add(files[verdict])
+        return verdict, self.folder / files[verdict]
+
+    @cached_property
+    def _held(self) -> set[str]:
+        return {path.name for path in self.folder.glob("*.png")}
 
     def _in_boxes(self, sample: Sample) -> tuple[str, np.ndarray]:
         """The box is the truth, so each outline is stretched to touch its sides."""
@@ -130,6 +139,14 @@ class Teacher:
     @cached_property
     def _outliner(self) -> Pipeline:
         return Pipeline(str(self.hinted), HINTED, device=self.device)
+
+
+def _digests(runs: Sequence[str | bool]) -> list[list[str]]:
+    """Of their weights, and of their configs."""
+    return [
+        [file_digest(path) for run in runs for path in sorted(Path(str(run)).glob(pattern))]
+        for pattern in (WEIGHTS.as_posix(), "configs/*.json")
+    ]
 
 
 def _with_mask(item: Item, mask: Path) -> Item:

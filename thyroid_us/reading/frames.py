@@ -81,12 +81,15 @@ class Frame:
     def regions(self) -> list[Region]:
         return self._declared() or [pane.region for pane in self.panes]
 
-    @property
+    @cached_property
     def tissue(self) -> np.ndarray:
         """The panes on black, in grey, with any text on them covered. Pictures show only this: text may be a name."""
-        tissue, words = np.zeros(self.shape, np.uint8), paint_boxes(self.screen.words(), self.shape)
+        tissue = np.zeros(self.shape, np.uint8)
         for pane in self.panes:
-            tissue[pane.box.slices] = np.where(words[pane.box.slices] & pane.scanned, HIDDEN_LEVEL, pane.pixels)
+            (shown := tissue[pane.box.slices])[:] = pane.pixels
+            for word in (pane.local(own).clipped(shown.shape).slices for own in self.screen.words):
+                shown[word][pane.scanned is None or pane.scanned[word]] = HIDDEN_LEVEL
+        tissue.flags.writeable = False
         return tissue
 
     def named(self, shown_name: str) -> Frame:
@@ -116,7 +119,7 @@ class Frame:
     @cached_property
     def panes(self) -> list[Pane]:
         grey, possible, panes = self.grey, self.screen.tissue_from(POSSIBLE_TISSUE), []
-        for word in self.screen.words():
+        for word in self.screen.words:
             possible[word.slices] = False
         for region in self._declared() or [Region(Box(0, 0, *self.shape[::-1]), None, self.pixel_aspect)]:
             view = region.box.slices

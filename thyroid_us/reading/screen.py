@@ -1,6 +1,6 @@
 """Where a screen shows tissue, and where text. ``benchmarks/screens.py`` trains the network on generated screens."""
 
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ class ScreenMap:
         """A mask of the picture's size."""
         return cv2.resize((255 * self.tissue).astype(np.uint8), self.shape[::-1]) > 255 * probability
 
+    @cached_property
     def words(self) -> list[Box]:
         """The cells with text, as a box for each run in a row."""
         possible = cv2.morphologyEx((self._text > POSSIBLE_TEXT).view(np.uint8), cv2.MORPH_CLOSE, np.ones((1, 3)))

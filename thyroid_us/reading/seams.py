@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from thyroid_us.results import Box
 
@@ -30,7 +31,7 @@ def _strongest_step(scan: np.ndarray) -> tuple[float, int]:
     if min(height // 2, width) < SMALLEST_PANE:
         return 0.0, 0
     reach, start, stop = max(1, round(height / 500)), int(0.3 * height), int(0.75 * height)
-    strips = cv2.resize(scan, (16, height), interpolation=cv2.INTER_AREA).astype(np.float32)
+    strips = np.asarray(Image.fromarray(scan).resize((16, height), Image.Resampling.BOX), np.float32)
     steps = np.abs(strips[2 * reach :] - strips[: -2 * reach])
     across = np.partition(steps, 3, axis=1)[:, 3]  # all strips but three step at least so far
     row = start + int(across[start:stop].argmax())
@@ -45,9 +46,9 @@ def _strongest_seam(scan: np.ndarray) -> tuple[float, int]:
     """
     height, width = scan.shape
     reach = max(1, round(width / 400))
-    scan = cv2.blur(scan.astype(np.float32), (1, 3))
-    steps = np.sqrt(np.abs(scan[:, 2 * reach :] - scan[:, : -2 * reach]))
-    steps = np.minimum(steps, 2.5 * steps.mean())  # or two calipers above each other would make a seam
+    scan = cv2.boxFilter(scan, cv2.CV_32F, (1, 3))
+    steps = cv2.sqrt(cv2.absdiff(scan[:, 2 * reach :], scan[:, : -2 * reach]))
+    np.minimum(steps, 2.5 * cv2.mean(steps)[0], out=steps)  # or two calipers above each other would make a seam
     profiles = np.stack([steps.mean(0), steps[: height // 4].mean(0)]) ** 2
     start, stop = int(0.45 * width) - reach, int(0.55 * width) - reach + 1
     column = start + int(profiles[0, start:stop].argmax())

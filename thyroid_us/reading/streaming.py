@@ -30,20 +30,21 @@ def in_study_order(sources: Iterable[Source]) -> list[Instance]:
     return [instance for study in studies.values() for instance in sorted(study, key=lambda own: own.place)]
 
 
+Choice = Callable[[list[Instance]], Iterable[Instance]]
+
+
 def stream_frames(
-    sources: Sequence[Source], skipped: list[Skipped], wanted: Callable[[Source, str | None], bool] | None = None
+    sources: Sequence[Source], skipped: list[Skipped], chosen: Choice = iter
 ) -> Iterator[tuple[str, Frame]]:
     """Each B-mode frame with its source's name. The rest is added to ``skipped``, so a bad file costs only itself.
 
-    ``wanted`` is asked before each file, with its instance UID.
+    ``chosen`` picks the files to read from all, once they are in order.
     """
     # Anonymisers reuse UIDs, so a second copy must have the same pixels too.
     read: dict[str | None, dict[int, str]] = {}
     instances = in_study_order(sources)
     private = {part for own in instances for part in own.private}  # a folder may hold other files too
-    for (path, name), _, _, uid, _ in instances:
-        if wanted and not wanted(Source(path, name), uid):
-            continue
+    for (path, name), _, _, uid, _ in chosen(instances):
         coloured = total = checksum = 0
         shown = hiding(private, name)
         try:

@@ -6,8 +6,10 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from thyroid_us.analysis.results import ResultBuilder
+from thyroid_us.bundles import distributed
 from thyroid_us.datasets.streaming import FrameStream
 from thyroid_us.errors import UnreadableFile
+from thyroid_us.reporting.sharing import SharedWriter
 from thyroid_us.reporting.writer import ReportWriter, summary_line
 from thyroid_us.results import Report
 
@@ -24,8 +26,12 @@ class ReportSaver:
 
     def run(self, evaluator: Any) -> None:
         report = Report(self.models, skipped=self.stream.skipped)
-        with ReportWriter(self.folder, report, self.stream.data, self.overwrite) as self._writer:
+        kind = SharedWriter if distributed.processes() > 1 else ReportWriter
+        with kind(self.folder, report, self.stream.data, self.overwrite) as self._writer:
+            self.stream.chosen = self._writer.chosen
             evaluator.run()
+        if distributed.rank():
+            return
         print(summary_line(self.folder))
         if failures := [f"{skipped.source}: {skipped.reason}" for skipped in report.skipped if skipped.unreadable]:
             raise UnreadableFile("; ".join(failures))

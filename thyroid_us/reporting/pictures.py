@@ -1,7 +1,8 @@
 """A file's masks and pictures, and what the page's scripts need to know of it."""
 
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,31 +20,67 @@ NODULE_FIELDS = (
 )
 
 
+class DrawnFrame(NamedTuple):
+    """All that is stored of a frame. ``grad_cams`` has the ids of the nodules that were never yet so large."""
+
+    image: ImageResult
+    shown_name: str
+    pixels: str
+    view: dict[str, Any]
+    picture: bytes | None
+    ruler: bytes | None
+    grad_cams: dict[int, bytes | None]
+
+
+class FrameDrawer:
+    """Takes each file's frames in order."""
+
+    _source: str | None = None
+
+    def __call__(self, image: ImageResult, frame: Frame) -> DrawnFrame:
+        if image.source != self._source:
+            self._source, self._sizes, self._has_ruler = image.source, dict[int, int](), False
+        grown = [own for own in image.nodules if own.size > self._sizes.get(own.id, 0)]
+        self._sizes |= {own.id: own.size for own in grown}
+        grad_cams = {own.id: grad_cam(frame, own.heat_map) if own.heat_map else None for own in grown}
+        box, picture, ruler, borders = None, None, None, []
+        if frame.panes:
+            box = Box.enclosing(pane.box for pane in frame.panes)
+            picture = as_jpeg(frame.tissue[box.slices])
+            if image.glands and (mask := image.mask) is not None:
+                borders = list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+            if not self._has_ruler and any(region.spacing_mm is None for region in image.regions):
+                marks, self._has_ruler = ruler_marks(frame).astype(np.uint8) * 255, True
+                ruler = cv2.imencode(".png", marks, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+        view = {"view": box, "gland_outlines": list(map(_polygon, borders))}
+        return DrawnFrame(image, frame.shown_name or image.source, checksum(frame), view, picture, ruler, grad_cams)
+
+
 class DrawnFile:
-    """Takes one file's frames in order. Paths are relative to ``folder``."""
+    """Writes one file's frames, in order. Paths are relative to ``folder``."""
 
     def __init__(self, folder: Path, first: ImageResult, shown_name: str):
         self._folder, self.first, self._shown_name = folder, first, shown_name
         self.entries: list[Entry] = []
         self._views: list[dict[str, Any]] = []
-        self._largest: dict[int, tuple[int, Entry]] = {}
+        self._largest: dict[int, Entry] = {}
         self._ruler: str | None = None
 
-    def add(self, image: ImageResult, frame: Frame, name: str) -> None:
-        entry = image_entry(image)
-        entry["mask"] = self._store(f"masks/{name}.png", image.mask_png) if image.mask_png else None
-        for nodule, own in zip(image.nodules, entry["nodules"], strict=True):
-            size, before = self._largest.get(nodule.id, (0, {"grad_cam": None}))
-            own |= {"largest": nodule.size > size, "grad_cam": None}
+    def add(self, drawn: DrawnFrame, name: str) -> None:
+        entry = image_entry(drawn.image)
+        entry["mask"] = self._store(f"masks/{name}.png", drawn.image.mask_png)
+        for own in entry["nodules"]:
+            id = own["id"]
+            grad_cam = self._store(f"grad_cam/{name}_nodule{id}.jpg", drawn.grad_cams.get(id))
+            own |= {"largest": id in drawn.grad_cams, "grad_cam": grad_cam}
             if own["largest"]:
-                if before["grad_cam"]:
+                if (before := self._largest.get(id, {})).get("grad_cam"):
                     (self._folder / before["grad_cam"]).unlink()
                 before |= {"largest": False, "grad_cam": None}
-                self._largest[nodule.id] = nodule.size, own
-                if heat := nodule.heat_map:
-                    own["grad_cam"] = self._store(f"grad_cam/{name}_nodule{nodule.id}.jpg", grad_cam(frame, heat))
+                self._largest[id] = own
         self.entries.append(entry)
-        self._views.append(self._draw(image, frame, name))
+        self._views.append({"picture": self._store(f"pictures/{name}.jpg", drawn.picture), **drawn.view})
+        self._ruler = self._ruler or self._store(f"pictures/{name}_ruler.png", drawn.ruler)
 
     def page(self) -> dict[str, Any]:
         frames = [
@@ -55,22 +92,16 @@ class DrawnFile:
         screen = Box(0, 0, self.first.columns, self.first.rows)
         return {"source": self._shown_name, **counts, "screen": screen, "ruler": self._ruler, "frames": frames}
 
-    def _draw(self, image: ImageResult, frame: Frame, name: str) -> dict[str, Any]:
-        if not frame.panes:
-            return {"picture": None, "view": None, "gland_outlines": []}
-        view, borders = Box.enclosing(pane.box for pane in frame.panes), []
-        if image.glands and (mask := image.mask) is not None:
-            borders = list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-        if not self._ruler and any(region.spacing_mm is None for region in image.regions):
-            marks = cv2.imencode(".png", ruler_marks(frame).astype(np.uint8) * 255, [cv2.IMWRITE_PNG_BILEVEL, 1])[1]
-            self._ruler = self._store(f"pictures/{name}_ruler.png", marks.tobytes())
-        picture = self._store(f"pictures/{name}.jpg", as_jpeg(frame.tissue[view.slices]))
-        return {"picture": picture, "view": view, "gland_outlines": list(map(_polygon, borders))}
-
-    def _store(self, name: str, content: bytes) -> str:
+    def _store(self, name: str, content: bytes | None) -> str | None:
+        if content is None:
+            return None
         (self._folder / name).parent.mkdir(exist_ok=True)
         (self._folder / name).write_bytes(content)
         return name
+
+
+def checksum(frame: Frame) -> str:
+    return f"{frame.index}:{frame.study}:{zlib.crc32(frame.grey.tobytes())}"
 
 
 def grad_cam(frame: Frame, heat: HeatMap) -> bytes:

@@ -7,7 +7,6 @@ import secrets
 import shutil
 import tempfile
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
@@ -21,9 +20,10 @@ from pydicom import Dataset
 from thyroid_us.errors import UnreadableFile, UsageError
 from thyroid_us.reading import Frame, Source, read_frame
 from thyroid_us.reading.dicom import header_uid, is_dicom, read_header
+from thyroid_us.reading.streaming import Instance
 from thyroid_us.reporting.exports import DOCUMENTS, OBJECT, export, exporting
 from thyroid_us.reporting.keys import PATIENT, VARIABLE, Key
-from thyroid_us.reporting.pictures import DrawnFile
+from thyroid_us.reporting.pictures import DrawnFile, DrawnFrame, FrameDrawer, checksum
 from thyroid_us.reporting.store import Store
 from thyroid_us.results import ImageResult, Report
 from thyroid_us.storage import STORE, file_digest, safe_stem
@@ -59,6 +59,7 @@ class ReportWriter:
             raise UsageError("pass either --add or --overwrite")
         self.folder, self.report, self._overwrite, self._add, self._dicom = folder, report, overwrite, add, dicom
         self._paths, self._key = {source.name: source.path for source in sources}, Key()
+        self._draw = FrameDrawer()
         self._files: list[tuple[DrawnFile, dict[str, Any]]] = []
         self._held, self._frames, self._unreadable = 0, 0, set[str]()
         self._saved_at, self._skips, self._tried = time.monotonic(), 0, list[str]()
@@ -84,7 +85,10 @@ class ReportWriter:
                     self._store.__exit__()
                     self._replace()
 
-    def wants(self, source: Source, instance: str | None) -> bool:
+    def chosen(self, instances: Sequence[Instance]) -> Iterator[Instance]:
+        return (own for own in instances if self._lacks(own.source, own.uid))
+
+    def _lacks(self, source: Source, instance: str | None) -> bool:
         """Whether the folder lacks that file, under any name. An archive may send an instance encoded anew."""
         if not self._held:
             return True
@@ -93,20 +97,23 @@ class ReportWriter:
             if source.path.is_file() and self._store.run(sql.format("digest"), self._held, file_digest(source.path)):
                 return False
             for _, pixels in self._store.run(sql.format("instance"), self._held, instance):
-                if pixels == _pixels(read_frame(source.path, int(pixels.partition(":")[0]))):
+                if pixels == checksum(read_frame(source.path, int(pixels.partition(":")[0]))):
                     return False
         self._tried.append(self._place(source.name))
         return True
 
     def add(self, image: ImageResult, frame: Frame) -> ImageResult:
         """Give it each file's frames in order. It returns the result with its patient."""
-        if not self._files or self._files[-1][1]["name"] != image.source:
+        return self.store(self._draw(image, frame))
+
+    def store(self, frame: DrawnFrame) -> ImageResult:
+        if not self._files or self._files[-1][1]["name"] != frame.image.source:
             if time.monotonic() - self._saved_at > SAVE_EVERY_S:
                 self._save(self._files)
-            self._files.append(self._new_file(image, frame))
-        (drawn, _), self._frames = self._files[-1], self._frames + 1
-        image = replace(image, source=drawn.first.source, patient=drawn.first.patient)
-        drawn.add(image, frame, f"{self._frames:06}_{safe_stem(frame.shown_name or image.source)}_frame{image.frame}")
+            self._files.append(self._new_file(frame))
+        (file, _), self._frames = self._files[-1], self._frames + 1
+        image = replace(frame.image, source=file.first.source, patient=file.first.patient)
+        file.add(frame._replace(image=image), f"{self._frames:06}_{safe_stem(frame.shown_name)}_frame{image.frame}")
         return image
 
     def _check(self) -> bool:
@@ -151,10 +158,11 @@ class ReportWriter:
             if number > self._frames:  # of a file that a kill left unfinished
                 path.unlink()
 
-    def _new_file(self, image: ImageResult, frame: Frame) -> tuple[DrawnFile, dict[str, Any]]:
-        path, name, shown = self._paths.get(image.source), image.source, frame.shown_name or image.source
+    def _new_file(self, frame: DrawnFrame) -> tuple[DrawnFile, dict[str, Any]]:
+        image, shown = frame.image, frame.shown_name
+        path, name = self._paths.get(image.source), image.source
         header = read_header(path, *PATIENT, "SOPInstanceUID") if path and is_dicom(path) else Dataset()
-        row: dict[str, Any] = {"name": name, "instance": header_uid(header, "SOP"), "pixels": _pixels(frame)}
+        row: dict[str, Any] = {"name": name, "instance": header_uid(header, "SOP"), "pixels": frame.pixels}
         if path:
             places = str(path.absolute()), os.path.relpath(path.resolve(), self.folder.resolve())
             row |= {"digest": file_digest(path), "places": list(map(self._key.sealed, places))}
@@ -162,7 +170,7 @@ class ReportWriter:
             taken = self._store.value("SELECT 1 FROM files WHERE source = ?", json.dumps(name))
             if not taken and (name == image.source or name not in self._paths):
                 break
-            name, shown = (_numbered(own, copy) for own in (image.source, frame.shown_name or image.source))
+            name, shown = (_numbered(own, copy) for own in (image.source, frame.shown_name))
         first = replace(image, source=name, patient=self._key.pseudonym(header))
         # One study UID under two patients is an export's mistake, which must not mix their findings.
         row["key"] = self._key.digest(image.study or (path and path.absolute().parent), first.patient)
@@ -214,10 +222,6 @@ class ReportWriter:
                 fresh.replace(target)
         for abandoned in self.folder.glob(f"{STAGE_PREFIX}*"):  # a killed run cannot tidy up after itself
             shutil.rmtree(abandoned)
-
-
-def _pixels(frame: Frame) -> str:
-    return f"{frame.index}:{frame.study}:{zlib.crc32(frame.grey.tobytes())}"
 
 
 def _numbered(name: str, copy: int) -> str:

@@ -17,7 +17,7 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, mask: np.ndarray) -> Box:
-        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        x, y, width, height = cv2.boundingRect(_as_bytes(mask))
         return cls(x, y, x + width, y + height)
 
     @classmethod
@@ -86,10 +86,19 @@ def inscribed_ellipse(box: Box) -> np.ndarray:
 
 def components(mask: np.ndarray) -> list[np.ndarray]:
     """The connected parts of a mask, largest first. Specks under a ten-thousandth of it are dropped."""
-    count, parts = cv2.connectedComponents(mask.astype(np.uint8))
-    areas = [0, int(np.count_nonzero(mask))]
-    if count > 2:  # statistics are slow, and most masks have one part
-        _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), parts)
-        areas = stats[:, cv2.CC_STAT_AREA].tolist()
-    kept = [part for part in range(1, count) if areas[part] >= mask.size / 10_000]
-    return [parts == part for part in sorted(kept, key=lambda part: -areas[part])]
+    marked = _as_bytes(mask)
+    borders, _ = cv2.findContours(marked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    if len(borders) < 2:  # most masks have one part, and labelling is slow
+        return [marked > 0] if np.count_nonzero(marked) >= mask.size / 10_000 else []
+    near = Box.around(marked).slices
+    count, labels = cv2.connectedComponents(marked[near])
+    areas = cv2.calcHist([labels.astype(np.float32)], [0], None, [count], [0, count]).ravel()
+    kept = sorted((own for own in range(1, count) if areas[own] >= mask.size / 10_000), key=lambda own: -areas[own])
+    parts = [np.zeros(mask.shape, bool) for _ in kept]
+    for part, label in zip(parts, kept, strict=True):
+        np.equal(labels, label, out=part[near])
+    return parts
+
+
+def _as_bytes(mask: np.ndarray) -> np.ndarray:
+    return mask.view(np.uint8) if mask.dtype == bool else mask.astype(np.uint8, copy=False)

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from io import BytesIO
 from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from thyroid_us.results.geometry import Box
 from thyroid_us.results.measuring import Caliper, axes, length
@@ -152,7 +154,7 @@ class ImageResult:
         """(rows, columns) of ``Tissue`` values, kept compressed. None only from the locator alone."""
         if self.mask_png is None:
             return None
-        return np.asarray(cv2.imdecode(np.frombuffer(self.mask_png, np.uint8), cv2.IMREAD_UNCHANGED))
+        return np.array(Image.open(BytesIO(self.mask_png)))
 
 
 @dataclass(frozen=True)

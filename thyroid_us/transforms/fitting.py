@@ -89,6 +89,8 @@ def _stock_move(sample: Sample) -> np.ndarray | None:
 
 
 def _resize(plane: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    if rows >= plane.shape[0] and columns >= plane.shape[1] and plane.dtype == np.float32:
+        return cv2.resize(plane, (columns, rows))
     # Area averaging stops speckle from aliasing, but enlarges in blocks, so each axis gets its own rule.
     for size in ((columns, plane.shape[0]), (columns, rows)):
         shrinks = size[0] * size[1] < plane.size

@@ -84,7 +84,10 @@ def evidence_in(sample: Sample) -> np.ndarray:
 def with_nodule(sample: Sample, nodule: np.ndarray) -> Sample:
     """A restored pane with another probability of nodule. That of the thyroid stays as it is."""
     background, gland, before = np.asarray(sample["pred"])
-    return sample | {"pred": torch.from_numpy(np.array([background, gland + before - nodule, nodule]))}
+    planes = np.stack([background, gland, nodule])
+    planes[Tissue.GLAND] += before
+    planes[Tissue.GLAND] -= nodule
+    return sample | {"pred": torch.from_numpy(planes)}
 
 
 def reported(
