@@ -3,21 +3,21 @@
 Outlines are drawn once, after the vote, so the mask and the list of nodules cannot disagree.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import Transform
+from monai.transforms import ReduceTrait, Transform
 from scipy.special import expit
 
 from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, read_metadata, shipped
 from thyroid_us.reading import Pane
 from thyroid_us.results import Nodule, Tissue
 from thyroid_us.storage import file_digest
-from thyroid_us.transforms import Sample
+from thyroid_us.transforms import Chain, Sample
 from thyroid_us.transforms.outlining import with_nodule
 
 # For two runs of a user's own. A vote blurs the border, which lowers the confidence.
@@ -28,14 +28,20 @@ OWN_LOCATOR_SHARE = 0.9
 OWN_LOCATOR_THRESHOLDS = {"confidence": 0.6, "review": None, "possible": None}
 # Objectness has no fixed scale, so votes are set against the locator's own threshold.
 VOTE_AT_THRESHOLD = 0.8
+TRACE = 0.02  # of a nodule's probability: below it, no vote makes a finding
 
 
 @dataclass(frozen=True)
 class Join:
-    """Each network's share of the vote, the ``thresholds`` that replace the segmentation's, and ``settings`` of all."""
+    """Each network's share of the vote, the ``thresholds`` that replace the segmentation's, and ``settings`` of all.
+
+    The locator is spared from the confidence ``sure`` on, and the closer look from the share ``large`` of a pane.
+    """
 
     locator_share: float = 0.0
     hinted_share: float = 0.0
+    sure: float | None = None
+    large: float = 1.0
     thresholds: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -51,12 +57,49 @@ class Join:
         own_outliner, own_finder = _is_own(segmentation, SEGMENTATION), _is_own(diagnosis, DIAGNOSIS)
         if not own_outliner:
             measured = outliner.get("joined") or {}
-            return cls(OWN_LOCATOR_SHARE, 0.0, OWN_LOCATOR_THRESHOLDS) if own_finder else cls(**measured)
+            return cls(OWN_LOCATOR_SHARE, thresholds=OWN_LOCATOR_THRESHOLDS) if own_finder else cls(**measured)
         # An even vote is a veto, which a locator without one sound box in validation has not earned.
         if not own_finder or finder["thresholds"].get("review") == 1:
             return cls()
         own = outliner["thresholds"]
-        return cls(EVEN_SHARE, 0.0, {name: scale * own[name] for name, scale in EVEN_SCALE.items() if own.get(name)})
+        lowered = {name: scale * own[name] for name, scale in EVEN_SCALE.items() if own.get(name)}
+        return cls(EVEN_SHARE, thresholds=lowered)
+
+
+class LocateIfUnsured(Transform, ReduceTrait):
+    """Add the ``candidates`` and ``findings`` of ``locate`` to a frame's restored panes, unless they leave no doubt.
+
+    They leave none if they show no trace of a nodule, or if each that ``outline`` draws has the confidence ``sure``.
+    One over the share ``large`` of its pane gets no closer look, so it needs the locator's second opinion.
+    """
+
+    def __init__(self, locate: Chain, outline: Callable[[list[Sample]], Sample], sure: float | None, large: float):
+        self.locate, self.outline, self.sure, self.large = locate, outline, sure, large
+
+    def __call__(self, data: list[Sample]) -> list[Sample]:
+        return self.together([data])[0]
+
+    def together(self, frames: Sequence[list[Sample]]) -> list[list[Sample]]:
+        unsure = {number: {"scan": own[0]["scan"]} for number, own in enumerate(frames) if not self._is_sure(own)}
+        located = dict(zip(unsure, self.locate.together([*unsure.values()]) if unsure else [], strict=True))
+        return [
+            [
+                pane | {key: located[number][key] for key in ("candidates", "findings") if number in located}
+                for pane in panes
+            ]
+            for number, panes in enumerate(frames)
+        ]
+
+    def _is_sure(self, panes: list[Sample]) -> bool:
+        if self.sure is None:
+            return False
+        if max(np.asarray(own["pred"][Tissue.NODULE]).max() for own in panes) < TRACE:
+            return True
+        parts = self.outline(panes)["parts"]
+        return bool(parts) and all(
+            confidence >= self.sure and np.count_nonzero(part) <= self.large * part.size
+            for confidence, _, part in parts
+        )
 
 
 class LocatorVoted(Transform):
@@ -69,6 +112,8 @@ class LocatorVoted(Transform):
         self.share, self.threshold = share, threshold
 
     def __call__(self, data: Sample) -> Sample:
+        if "candidates" not in data:
+            return data
         nodule, votes = (
             np.asarray(data["pred"][Tissue.NODULE]),
             _votes(data["pane"], data["candidates"], self.threshold),

@@ -92,7 +92,8 @@ def components(mask: np.ndarray) -> list[np.ndarray]:
         return [marked > 0] if np.count_nonzero(marked) >= mask.size / 10_000 else []
     near = Box.around(marked).slices
     count, labels = cv2.connectedComponents(marked[near])
-    areas = cv2.calcHist([labels.astype(np.float32)], [0], None, [count], [0, count]).ravel()
+    # Counting part by part is quicker for a few, and would be quadratic for many.
+    areas = np.bincount(labels.ravel()) if count > 8 else [np.count_nonzero(labels == own) for own in range(count)]
     kept = sorted((own for own in range(1, count) if areas[own] >= mask.size / 10_000), key=lambda own: -areas[own])
     parts = [np.zeros(mask.shape, bool) for _ in kept]
     for part, label in zip(parts, kept, strict=True):
