@@ -10,7 +10,7 @@ from thyroid_us.comparison.variants import compare
 from thyroid_us.datasets.data_list import SPLITS, DataList, write_data_list
 
 DATA_LIST = Path(__file__).parents[1] / "data_lists/tn5000.json"
-EVERY, FOLDS, EPOCHS, MUON = 3, 5, 3, "thyroid_us.training.muon.Muon"
+EVERY, FOLDS, EPOCHS, MUON = 4, 5, 3, "thyroid_us.training.muon.Muon"
 SHORT = {"epochs": EPOCHS, "val_interval": EPOCHS, "keep": "last", "mirror": False, "detector_fit": None}
 SMALL = {"image_size": [96, 96], "batch_size": 16, "learning_rate": 0.0015, "optimizer#_target_": MUON}
 SETTINGS = {

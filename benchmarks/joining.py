@@ -1,6 +1,6 @@
 """Choose, on validation patients, how the shipped networks are joined: `joined` in the segmentation's metadata.
 
-python benchmarks/joining.py DATA LOCATOR_SHARE,HINTED_SHARE,SURE,LARGE ...
+python benchmarks/joining.py DATA LOCATOR_SHARE,HINTED_SHARE,TRACE ...
 
 Each join gets the lowest confidence that leaves nodule-free pictures clear.
 """

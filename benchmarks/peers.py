@@ -17,8 +17,9 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from thyroid_us.bundles.acceleration import has_native_bfloat16, mix_precisions
-from thyroid_us.evaluation.scores import dice
-from thyroid_us.results import Box
+from thyroid_us.evaluation.scores import box_dice
+from thyroid_us.results import Box, components
+from thyroid_us.training.steps import NativePrecisionInferer
 from thyroid_us.transforms import LoadScand, LoadTruthd
 
 SIZE = (192, 288)
@@ -84,7 +85,7 @@ def resized(plane, size):
 
 
 def usual_trainer(network, items, device, size=SIZE, batch_size=16):
-    """A usual MONAI pipeline: a cache, random transforms in loader workers, and mixed precision on CUDA."""
+    """A usual MONAI pipeline: a cache, random transforms in loader workers, and our own precision."""
     keys, pairs = ("image", "label"), map(scan_and_nodules, items)
     samples = [{"image": resized(scan, size) / 255, "label": resized(truth, size).round()} for scan, truth in pairs]
     affine = {"rotate_range": 0.2, "translate_range": (15, 25), "scale_range": (0.2, 0.2), "padding_mode": "zeros"}
@@ -101,17 +102,15 @@ def usual_trainer(network, items, device, size=SIZE, batch_size=16):
     loader = DataLoader(dataset, workers, batch_size=batch_size, shuffle=True, drop_last=True, persistent_workers=True)
     network = network.to(device, memory_format=torch.channels_last)
     optimizer, loss = torch.optim.AdamW(network.parameters(), 6e-4), DiceCELoss(to_onehot_y=True, softmax=True)
-    return SupervisedTrainer(
-        device, 10**6, loader, network, optimizer, loss, amp=device.type == "cuda", decollate=False
-    )
+    precision = {"amp": device.type == "cuda", "inferer": NativePrecisionInferer()}
+    return SupervisedTrainer(device, 10**6, loader, network, optimizer, loss, decollate=False, **precision)
 
 
 @torch.no_grad()
-def nodule_dice(network, pairs, device):
-    """At the source's size and with mirroring, as ours."""
-    scores = []
-    for scan, truth in pairs:
-        image = torch.tensor(resized(scan, SIZE) / 255, device=device)
-        plain, mirrored = network.eval()(torch.stack([image, image.flip(-1)])).softmax(1)[:, 1].cpu()
-        scores.append(dice(cv2.resize((plain + mirrored.flip(-1)).numpy(), truth.shape[::-1]) > 1, truth))
-    return float(np.mean(scores))
+def box_dice_of(network, scan, truth, size, device):
+    """At the source's size and with mirroring, as ours. Specks are dropped, as ours are."""
+    image = torch.tensor(resized(scan, size) / 255, device=device)
+    plain, mirrored = network.eval()(torch.stack([image, image.flip(-1)])).softmax(1)[:, 1].cpu()
+    found = components(cv2.resize((plain + mirrored.flip(-1)).numpy(), truth.shape[::-1]) > 1)
+    boxes = [Box.around(part) for part in found if part.mean() >= 0.001]
+    return box_dice(boxes, map(Box.around, components(truth)), truth.shape)

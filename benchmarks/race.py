@@ -1,8 +1,9 @@
-"""How soon training reaches a validation nodule Dice of 0.78 on DDTI: ours, then each peer.
+"""How soon training reaches the box Dice with which a stock U-Net ends, on TN5000's validation patients.
 
-python benchmarks/race.py DATA [--epochs N] [--patience FACTOR]
+python benchmarks/race.py DATA [--minutes N] [--overlay FILE]
 
-Clocks start at the first step and stand still during validation. Each peer's schedule spans FACTOR times our time.
+Both start from ImageNet, learn the ovals in the same boxes, and have the same cores and precision. Clocks run during
+steps alone. The peer's schedule spans the minutes; ours a quarter of them, then a half, then all, until it draws level.
 """
 
 import argparse
@@ -10,86 +11,76 @@ import math
 import tempfile
 from pathlib import Path
 
+import segmentation_models_pytorch as smp
 import torch
 from ignite.engine import Events
-from peers import SEGMENTERS, nodule_dice, scan_and_nodules, usual_trainer
+from peers import box_dice_of, scan_and_nodules, usual_trainer
 from timing import now, training_workflow
 
 from thyroid_us.bundles.folders import SEGMENTATION, shipped
 from thyroid_us.bundles.weights import choose_device
 from thyroid_us.datasets.data_list import DataList
+from thyroid_us.evaluation.scores import describe, summarise
 
-DATA_LIST = Path(__file__).parents[1] / "data_lists/ddti.json"
-GOAL = 0.78
-PEER_VALIDATIONS = (0.5, 0.75, 0.9, 1.0)
+DATA_LIST = Path(__file__).parents[1] / "data_lists/tn5000.json"
+PEER_SIZE, PEER_RATE = (192, 192), 1e-3
+SHARES = (0.25, 0.5, 1.0)
 
 
 class Clock:
-    def __init__(self, name, trainer):
-        self.name, self.trainer, self.seconds, self.best = name, trainer, 0.0, 0.0
+    """Warms the learning rates up and lets them decay over ``seconds`` of steps, and then ends the training."""
+
+    def __init__(self, trainer, seconds, rate):
+        self.trainer, self.seconds, self.rate, self.spent = trainer, seconds, rate, 0.0
         trainer.add_event_handler(Events.GET_BATCH_STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._stop)
 
-    def record(self, dice):
-        self.best = max(self.best, dice)
-        print(
-            f"{self.name}: Dice {dice:.3f} after {self.seconds:.0f} s, {self.trainer.state.iteration} steps", flush=True
-        )
-        if dice >= GOAL:
-            self.trainer.terminate()
-
     def _start(self):
-        self._started = now()
+        self._started, share = now(), self.spent / self.seconds
+        for group in self.trainer.optimizer.param_groups:
+            group["lr"] = self.rate * min(1.0, 0.05 + share / 0.05) * (1 + math.cos(math.pi * share)) / 2
 
     def _stop(self):
-        self.seconds += now() - self._started
+        self.spent += now() - self._started
+        if self.spent >= self.seconds:
+            self.trainer.terminate()
+
+    def result(self, name, scores):
+        summary = summarise(scores)
+        print(describe(f"{name}, {self.spent:.0f} s, {self.trainer.state.iteration} steps", summary), flush=True)
+        return summary["value"]
 
 
-def ours(folder, epochs):
+def ours(folder, seconds, overlays):
     with tempfile.TemporaryDirectory() as output:
-        settings = {"dataset_dir": str(folder), "data_list": str(DATA_LIST), "output_dir": output, "epochs": epochs}
-        workflow = training_workflow([shipped(SEGMENTATION) / "configs/train.json"], **settings)
-        trainer, evaluator = map(workflow.parser.get_parsed_content, ("train#trainer", "validate#evaluator"))
-        clock = Clock("DSRU-Net", trainer)
-        evaluator.add_event_handler(Events.COMPLETED, lambda: clock.record(evaluator.state.metrics["nodule_dice"]))
+        settings = {"dataset_dir": str(folder), "data_list": str(DATA_LIST), "output_dir": output, "teacher": False}
+        settings |= {"epochs": 10**4, "val_interval": 10**4, "detector_fit": None, "familiar_phantoms": 0}
+        workflow = training_workflow([shipped(SEGMENTATION) / "configs/train.json", *overlays], **settings)
+        part = workflow.parser.get_parsed_content
+        clock = Clock(part("train#trainer"), seconds, part("learning_rate"))
         workflow.run()
-    return clock
+        cases = part("validate#key_metric#mean_dice").cases
+    return clock.result("DSRU-Net", [(case["patient"], case["box_dice"]) for case in cases])
 
 
-def peer(name, data, seconds):
-    device, pending = choose_device(), list(PEER_VALIDATIONS)
-    trainer = usual_trainer(SEGMENTERS[name](), data.labelled("training"), device)
-    clock, validation = Clock(name, trainer), list(map(scan_and_nodules, data.labelled("validation")))
-
-    @trainer.on(Events.ITERATION_STARTED)
-    def warm_up_and_decay():
-        share = min(1.0, clock.seconds / seconds)
-        trainer.optimizer.param_groups[0]["lr"] = (
-            6e-4 * min(1.0, 0.05 + share / 0.05) * (1 + math.cos(math.pi * share)) / 2
-        )
-
-    @trainer.on(Events.ITERATION_COMPLETED)
-    def validate():
-        if clock.seconds >= pending[0] * seconds:
-            clock.record(nodule_dice(trainer.network, validation, device))
-            pending.pop(0)
-            if not pending:
-                trainer.terminate()
-
+def peer(data, seconds):
+    device, network = choose_device(), smp.Unet("tu-resnet18", in_channels=1, classes=2)
+    clock = Clock(trainer := usual_trainer(network, data.labelled("training"), device, PEER_SIZE), seconds, PEER_RATE)
     trainer.run()
-    return clock
+    items = data.labelled("validation")
+    scores = [(own["patient"], box_dice_of(network, *scan_and_nodules(own), PEER_SIZE, device)) for own in items]
+    return clock.result("smp U-Net", scores)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds ddti/")
-    parser.add_argument("--epochs", type=int, default=44)
-    parser.add_argument("--patience", type=float, default=4 if torch.cuda.is_available() else 2)
+    parser.add_argument("data", type=Path, help="holds tn5000/")
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--overlay", type=Path, action="append", default=[], help="for our train.json")
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    clocks = [ours(arguments.data / "ddti", arguments.epochs)]
-    data = DataList(arguments.data / "ddti", DATA_LIST)
-    clocks += [peer(name, data, arguments.patience * clocks[0].seconds) for name in SEGMENTERS]
-    for clock in clocks:
-        outcome = f"reached {GOAL}" if clock.best >= GOAL else f"got no further than {clock.best:.3f}"
-        print(f"{clock.name} {outcome} in {clock.seconds:.0f} s")
+    goal = peer(DataList(root := arguments.data / "tn5000", DATA_LIST), seconds := 60 * arguments.minutes)
+    for share in SHARES:
+        if ours(root, share * seconds, arguments.overlay) >= goal:
+            print(f"Ours is there at least {1 / share:g} times as soon.")
+            break

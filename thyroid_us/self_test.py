@@ -1,6 +1,7 @@
 """Prove a machine: train, resume, evaluate and analyse on phantoms, and compare its device with the CPU."""
 
 import logging
+import os
 import platform
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from importlib.metadata import version
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from thyroid_us.bundles.acceleration import has_native_bfloat16
 from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, read_json, shipped
 from thyroid_us.bundles.runner import run_config
 from thyroid_us.bundles.weights import choose_device
+from thyroid_us.datasets.disk_cache import PLACE
 from thyroid_us.datasets.phantom_studies import write_phantoms
 from thyroid_us.storage import write_json
 from thyroid_us.training.run_folder import RECORDED
@@ -57,7 +60,7 @@ def self_test(name: str | None, say: Callable[[str], None]) -> bool:
     say(", ".join([f"Python {platform.python_version()}", *(f"{own} {version(own)}" for own in RECORDED)]))
     processor = f"{torch.get_num_threads()} threads, {'with' if has_native_bfloat16() else 'no'} native bfloat16"
     say(f"{torch.cuda.get_device_name(device)}; {processor}" if device.type == "cuda" else processor)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, patch.dict(os.environ, {PLACE: folder}):
         write_phantoms(data := Path(folder), PATIENTS)
         steps: dict[str, Callable[[], str]] = {
             SEGMENTATION: lambda: _train_and_evaluate(SEGMENTATION, "nodule_dice", data, str(device)),

@@ -3,7 +3,7 @@
 Outlines are drawn once, after the vote, so the mask and the list of nodules cannot disagree.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,20 +28,18 @@ OWN_LOCATOR_SHARE = 0.9
 OWN_LOCATOR_THRESHOLDS = {"confidence": 0.6, "review": None, "possible": None}
 # Objectness has no fixed scale, so votes are set against the locator's own threshold.
 VOTE_AT_THRESHOLD = 0.8
-TRACE = 0.02  # of a nodule's probability: below it, no vote makes a finding
 
 
 @dataclass(frozen=True)
 class Join:
     """Each network's share of the vote, the ``thresholds`` that replace the segmentation's, and ``settings`` of all.
 
-    The locator is spared from the confidence ``sure`` on, and the closer look from the share ``large`` of a pane.
+    The locator is spared where no probability of nodule reaches ``trace``.
     """
 
     locator_share: float = 0.0
     hinted_share: float = 0.0
-    sure: float | None = None
-    large: float = 1.0
+    trace: float = 0.0
     thresholds: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -66,40 +64,21 @@ class Join:
         return cls(EVEN_SHARE, thresholds=lowered)
 
 
-class LocateIfUnsured(Transform, ReduceTrait):
-    """Add the ``candidates`` and ``findings`` of ``locate`` to a frame's restored panes, unless they leave no doubt.
+class Located(Transform, ReduceTrait):
+    """Add the ``candidates`` and ``findings`` of ``locate`` to a frame's restored panes, if they show a ``trace``."""
 
-    They leave none if they show no trace of a nodule, or if each that ``outline`` draws has the confidence ``sure``.
-    One over the share ``large`` of its pane gets no closer look, so it needs the locator's second opinion.
-    """
-
-    def __init__(self, locate: Chain, outline: Callable[[list[Sample]], Sample], sure: float | None, large: float):
-        self.locate, self.outline, self.sure, self.large = locate, outline, sure, large
+    def __init__(self, locate: Chain, trace: float):
+        self.locate, self.trace = locate, trace
 
     def __call__(self, data: list[Sample]) -> list[Sample]:
         return self.together([data])[0]
 
     def together(self, frames: Sequence[list[Sample]]) -> list[list[Sample]]:
-        unsure = {number: {"scan": own[0]["scan"]} for number, own in enumerate(frames) if not self._is_sure(own)}
-        located = dict(zip(unsure, self.locate.together([*unsure.values()]) if unsure else [], strict=True))
-        return [
-            [
-                pane | {key: located[number][key] for key in ("candidates", "findings") if number in located}
-                for pane in panes
-            ]
-            for number, panes in enumerate(frames)
-        ]
-
-    def _is_sure(self, panes: list[Sample]) -> bool:
-        if self.sure is None:
-            return False
-        if max(np.asarray(own["pred"][Tissue.NODULE]).max() for own in panes) < TRACE:
-            return True
-        parts = self.outline(panes)["parts"]
-        return bool(parts) and all(
-            confidence >= self.sure and np.count_nonzero(part) <= self.large * part.size
-            for confidence, _, part in parts
-        )
+        peaks = [max(np.asarray(pane["pred"][Tissue.NODULE]).max() for pane in panes) for panes in frames]
+        scans = {number: {"scan": frames[number][0]["scan"]} for number, own in enumerate(peaks) if own >= self.trace}
+        located = zip(scans, self.locate.together([*scans.values()]) if scans else [], strict=True)
+        added = {number: {key: own[key] for key in ("candidates", "findings")} for number, own in located}
+        return [[pane | added.get(number, {}) for pane in panes] for number, panes in enumerate(frames)]
 
 
 class LocatorVoted(Transform):

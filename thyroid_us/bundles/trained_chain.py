@@ -40,7 +40,8 @@ def share_preprocessing() -> None:
 def inference_config(training: dict[str, Any], kind: str) -> dict[str, Any]:
     """The bundle's own, with the network and validation's steps of the ``training`` config, and what they refer to."""
     config = read_json(shipped(kind) / "configs/inference.json")
-    taken = {"network_def": training["network_def"]} | {part: training["validate"][part] for part in VALIDATED}
+    taken = {id: training[id] for id in ("network_def", "mirror")}  # thresholds are fitted with or without it
+    taken |= {part: training["validate"][part] for part in VALIDATED}
     # Where the bundle has a value for a setting, that comes from the run's metadata.
     copied = {id for id in training if id not in config or isinstance(config[id], dict)}
     while missing := (copied & set(re.findall(r"@(\w+)", str(taken)))) - taken.keys():

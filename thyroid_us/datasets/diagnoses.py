@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from thyroid_us.datasets.data_list import NORMAL, DataList, Item, diagnosis_of, shows_a_nodule
+from thyroid_us.datasets.data_list import NORMAL, DataList, Item, diagnosis_of, has_diagnosis_alone, shows_a_nodule
 from thyroid_us.datasets.teacher import Teacher
 from thyroid_us.errors import UsageError
 
@@ -28,11 +28,10 @@ def diagnosis_classes(data: DataList, named: Sequence[str] | None = None) -> tup
 def diagnosed(data: DataList, split: str, classes: Sequence[str], teacher: Teacher) -> list[Item]:
     """The items to learn or calibrate a rating from, each with ``positive``. Both classes must occur."""
     others = set(KNOWN) - set(classes)  # "suspicious" says nothing about "malignant"
-    located = teacher.with_found_nodules(
-        [own for own in _with_diagnosis(data, split) if diagnosis_of(own) not in others]
-    )
+    items = [own for own in _with_diagnosis(data, split) if diagnosis_of(own) not in others]
     # A patient's diagnosis may also be on their nodule-free pictures.
-    items = _with_positive(list(filter(shows_a_nodule, located)), classes)
+    items = [own for own in items if has_diagnosis_alone(own) or shows_a_nodule(own)]
+    items = _with_positive(teacher.with_found_nodules(items), classes)
     for item in items:
         if "positive" not in item:
             raise UsageError(f"{data.path}: {item['source']} is {diagnosis_of(item)!r}, which is neither of {classes}")

@@ -33,8 +33,7 @@ class FolderStudies:
             files = find_sources([self.folder])
         except UsageError:  # it is still empty
             files = []
-        inside = (own for own in files if own.path.is_file() and own.path.resolve().is_relative_to(self.folder))
-        sources = [own for own in inside if _is_picture(own.path, own.path.stat().st_mtime_ns)]
+        sources = [own for own in files if self._holds(own.path) and _is_picture(own.path, own.path.stat().st_mtime_ns)]
         short = {own: str(PurePosixPath(own.name).parent / stem(own.path)) for own in sources}
         uses = Counter(short.values())
         self._listed = {id if uses[id] == 1 else own.name: own for own, id in short.items()}
@@ -61,7 +60,10 @@ class FolderStudies:
         return next(id for id, own in self.refresh().items() if own.name == str(name))
 
     def _at_hand(self, source: Source) -> Source | None:
-        return source if source.path.is_file() and source.path.resolve().is_relative_to(self.folder) else None
+        return source if self._holds(source.path) else None
+
+    def _holds(self, path: Path) -> bool:
+        return path.is_file() and path.resolve().is_relative_to(self.folder)
 
 
 class WebStudies(FolderStudies):

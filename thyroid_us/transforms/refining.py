@@ -19,12 +19,11 @@ class CloserLookd(Transform, ReduceTrait):
     """Blend that ``share`` of ``look`` into the restored panes: around each nodule, or else the likeliest place.
 
     ``look`` is the hinted bundle's chain, up to its outlining. It outlines whatever it is shown, so the first
-    probabilities stay as ``evidence``, on which confidences rest. A nodule over the share ``large`` of its pane
-    gains nothing, and gets no look.
+    probabilities stay as ``evidence``, on which confidences rest.
     """
 
-    def __init__(self, look: Callable[[Sample], list[Sample]], share: float, large: float = 1.0):
-        self.look, self.share, self.large = look, share, large
+    def __init__(self, look: Callable[[Sample], list[Sample]], share: float):
+        self.look, self.share = look, share
 
     def __call__(self, data: list[Sample]) -> list[Sample]:
         scan, nodules = data[0]["scan"], [np.asarray(sample["pred"][Tissue.NODULE]) for sample in data]
@@ -35,11 +34,9 @@ class CloserLookd(Transform, ReduceTrait):
             Hint(focus=Box.around(part).shifted(*sample["pane"].box[:2]))
             for sample, nodule in zip(data, nodules, strict=True)
             for part in components(nodule > min(0.5, 0.6 * peak))[:MOST_LOOKS]
-            if np.count_nonzero(part) <= self.large * part.size
         ]
-        if not hints:
-            return data
-        looks, joined = self.look({"scan": scan, "hints": hints}), []
+        looks = self.look({"scan": scan, "hints": hints}) if hints else []
+        joined = []
         for sample, nodule in zip(data, nodules, strict=True):
             closer, blended = np.zeros_like(nodule), nodule.copy()
             windows = [(own["window"].slices, own["pred"]) for own in looks if own["pane"] is sample["pane"]]

@@ -36,13 +36,14 @@ def find(source: SourceFolder) -> None:
                 drawn[mask] = [_values(mask, frame) for frame in range(mask_frames(mask))]
     # One mask cannot tell a gland of value 1 from a nodule in a black and white mask, but all of its kind can.
     palettes: dict[str, set[str]] = defaultdict(set)
+    kinds = {mask: _kind(source, mask) for mask in drawn}
     for mask, frames in drawn.items():
-        palettes[_kind(source, mask)].update(*(own - {"segments"} for own in frames))
+        palettes[kinds[mask]].update(*(own - {"segments"} for own in frames))
     for image, masks in pairs.items():
         if not all(mask in drawn for mask in masks):
             continue
         with source.reading(image):
-            labels = [_label(source, mask, palettes[_kind(source, mask)]) for mask in masks]
+            labels = [_label(source, mask, kinds[mask], palettes[kinds[mask]]) for mask in masks]
             for label in (own for own in labels if readers.get(own["label"])):
                 label["reader"] = readers[label["label"]]
             tissues = {
@@ -148,8 +149,8 @@ def _nnunet_names(description: Path) -> dict[str, str]:
     return {str(value): name for name, values in regions for value in np.ravel(values) if int(value)}
 
 
-def _label(source: SourceFolder, mask: Path, palette: set[str]) -> Item:
-    kind, guess = _kind(source, mask), source.names.guess
+def _label(source: SourceFolder, mask: Path, kind: str, palette: set[str]) -> Item:
+    guess = source.names.guess
     segments = {name: name for name, _, _ in slicer_segments(mask)}
     descriptions = (own for up in mask.parents[:3] if (own := up / "dataset.json").is_file())
     if named := segments or next(map(_nnunet_names, descriptions), {}):
