@@ -1,28 +1,29 @@
 """Choose, on validation patients, how the shipped networks are joined: `joined` in the segmentation's metadata.
 
-python benchmarks/joining.py DATA LOCATOR_SHARE,HINTED_SHARE,TRACE ...
+python benchmarks/joining.py DATA LOCATOR_SHARE,HINTED_SHARE ...
 
-Each join gets the lowest confidence that leaves nodule-free pictures clear.
+Each pair of shares gets the lowest confidence that leaves nodule-free pictures clear.
 """
 
 import argparse
 import json
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from accuracy import DATA_LIST, beside_and_around, loaded
 
-from thyroid_us.analysis.joining import Join
+from thyroid_us.analysis.joining import Join, LocatorVoted
 from thyroid_us.bundles.folders import JOINED, shipped
 from thyroid_us.bundles.pipeline import Pipeline
 from thyroid_us.datasets.data_list import DataList
 from thyroid_us.evaluation.scores import dice, outline_quality
 from thyroid_us.reading import Frame
 from thyroid_us.results import Box, Tissue, paint_boxes
-from thyroid_us.transforms import Outlined
+from thyroid_us.transforms import Chain, CloserLookd
 from thyroid_us.transforms.outlining import reported
 
 LEAST_CLEAR = {"beside": 0.85, "tg3k": 0.97}
@@ -36,6 +37,11 @@ def samples(data):
         yield sample
         for beside, _ in beside_and_around(sample) if sample["centre"] == "tn5000" else []:
             yield {"scan": Frame(beside), "centre": "beside", "true_boxes": []}
+
+
+def remembered(look, looks, sample):
+    key = tuple(sample["hints"])
+    return looks[key] if key in looks else looks.setdefault(key, look(sample))
 
 
 def case_of(sample, parts):
@@ -96,11 +102,17 @@ def chosen(cases):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("shares", nargs="+", type=lambda join: tuple(map(float, join.split(","))))
+    parser.add_argument("shares", nargs="+", type=lambda pair: tuple(map(float, pair.split(","))))
     arguments = parser.parse_args()
-    for shares in arguments.shares:
-        join = Join(*shares, settings=Pipeline(shipped(JOINED))["join"].settings)
-        chain = Pipeline(shipped(JOINED), join=join)["chain"]
-        outline = chain[: chain.index(Outlined) + 1]
-        thresholds, scores = chosen([case_of(sample, outline(sample)["parts"]) for sample in samples(arguments.data)])
-        print(json.dumps(asdict(replace(join, thresholds=thresholds))), scores, sep="\n    ")
+    joined, cases = Pipeline(shipped(JOINED)), defaultdict(list)
+    outliner, finder, look = joined["outliner"], joined["finder"], joined["closer"].before("outline")
+    restore = Chain([finder.before("rate"), outliner.before("outline")])
+    for sample in samples(arguments.data):
+        panes, looks = restore(sample), {}
+        for shares in arguments.shares:
+            votes = LocatorVoted(shares[0], finder["confidence"])
+            closer = CloserLookd(partial(remembered, look, looks), shares[1]) if shares[1] else None
+            cases[shares].append(case_of(sample, Chain([votes, closer, outliner["outline"]])(panes)["parts"]))
+    for shares, own in cases.items():
+        thresholds, scores = chosen(own)
+        print(json.dumps(asdict(Join(*shares, thresholds, joined["join"].settings))), scores, sep="\n    ")

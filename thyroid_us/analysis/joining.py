@@ -3,21 +3,21 @@
 Outlines are drawn once, after the vote, so the mask and the list of nodules cannot disagree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import ReduceTrait, Transform
+from monai.transforms import Transform
 from scipy.special import expit
 
 from thyroid_us.bundles.folders import DIAGNOSIS, SEGMENTATION, WEIGHTS, read_metadata, shipped
 from thyroid_us.reading import Pane
 from thyroid_us.results import Nodule, Tissue
 from thyroid_us.storage import file_digest
-from thyroid_us.transforms import Chain, Sample
+from thyroid_us.transforms import Sample
 from thyroid_us.transforms.outlining import with_nodule
 
 # For two runs of a user's own. A vote blurs the border, which lowers the confidence.
@@ -32,14 +32,10 @@ VOTE_AT_THRESHOLD = 0.8
 
 @dataclass(frozen=True)
 class Join:
-    """Each network's share of the vote, the ``thresholds`` that replace the segmentation's, and ``settings`` of all.
-
-    The locator is spared where no probability of nodule reaches ``trace``.
-    """
+    """Each network's share of the vote, the ``thresholds`` that replace the segmentation's, and ``settings`` of all."""
 
     locator_share: float = 0.0
     hinted_share: float = 0.0
-    trace: float = 0.0
     thresholds: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -55,30 +51,12 @@ class Join:
         own_outliner, own_finder = _is_own(segmentation, SEGMENTATION), _is_own(diagnosis, DIAGNOSIS)
         if not own_outliner:
             measured = outliner.get("joined") or {}
-            return cls(OWN_LOCATOR_SHARE, thresholds=OWN_LOCATOR_THRESHOLDS) if own_finder else cls(**measured)
+            return cls(OWN_LOCATOR_SHARE, 0.0, OWN_LOCATOR_THRESHOLDS) if own_finder else cls(**measured)
         # An even vote is a veto, which a locator without one sound box in validation has not earned.
         if not own_finder or finder["thresholds"].get("review") == 1:
             return cls()
         own = outliner["thresholds"]
-        lowered = {name: scale * own[name] for name, scale in EVEN_SCALE.items() if own.get(name)}
-        return cls(EVEN_SHARE, thresholds=lowered)
-
-
-class Located(Transform, ReduceTrait):
-    """Add the ``candidates`` and ``findings`` of ``locate`` to a frame's restored panes, if they show a ``trace``."""
-
-    def __init__(self, locate: Chain, trace: float):
-        self.locate, self.trace = locate, trace
-
-    def __call__(self, data: list[Sample]) -> list[Sample]:
-        return self.together([data])[0]
-
-    def together(self, frames: Sequence[list[Sample]]) -> list[list[Sample]]:
-        peaks = [max(np.asarray(pane["pred"][Tissue.NODULE]).max() for pane in panes) for panes in frames]
-        scans = {number: {"scan": frames[number][0]["scan"]} for number, own in enumerate(peaks) if own >= self.trace}
-        located = zip(scans, self.locate.together([*scans.values()]) if scans else [], strict=True)
-        added = {number: {key: own[key] for key in ("candidates", "findings")} for number, own in located}
-        return [[pane | added.get(number, {}) for pane in panes] for number, panes in enumerate(frames)]
+        return cls(EVEN_SHARE, 0.0, {name: scale * own[name] for name, scale in EVEN_SCALE.items() if own.get(name)})
 
 
 class LocatorVoted(Transform):
@@ -91,8 +69,6 @@ class LocatorVoted(Transform):
         self.share, self.threshold = share, threshold
 
     def __call__(self, data: Sample) -> Sample:
-        if "candidates" not in data:
-            return data
         nodule, votes = (
             np.asarray(data["pred"][Tissue.NODULE]),
             _votes(data["pane"], data["candidates"], self.threshold),

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 # Without VNNI, pairs of products are summed in 16 bits, and 255 * 127 * 2 would not fit.
 LARGEST_WEIGHT = 63
 FEWEST_CHANNELS = 16
-LEAST_PRODUCTS = 3_000_000  # for one picture; fewer do not repay the rounding
+LEAST_PRODUCTS = 4_000_000  # for one picture; fewer do not repay the rounding
 
 
 def has_int8() -> bool:
