@@ -24,6 +24,7 @@ label: .venv/.label
 bench: label
 	$(BIN)/pip install --quiet -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py "$${THYROID_DATA:?set it to the folder of the public sets}"
+	$(BIN)/python benchmarks/workflow.py "$$THYROID_DATA"
 	$(BIN)/python benchmarks/race.py "$$THYROID_DATA"
 
 lint: $(INSTALLED)

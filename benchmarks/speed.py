@@ -3,14 +3,10 @@
 python benchmarks/speed.py DATA [PART ...]
 """
 
-import argparse
 import itertools
-import json
 import shutil
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -21,8 +17,7 @@ import numpy as np
 import torch
 from ignite.engine import Events
 from peers import SEGMENTERS, stock_stack, usual_trainer, yolo
-from PIL import Image
-from timing import PROGRAM, bundle_command, compare, now, row, run_command, training_workflow
+from timing import PROGRAM, bundle_command, compare, free_port, now, row, run_command, run_parts, training_workflow
 
 import thyroid_us
 from thyroid_us.bundles.folders import DIAGNOSIS, HINTED, SEGMENTATION, shipped
@@ -125,7 +120,18 @@ def analysis(data, scratch):
         for _ in range(3):  # a shared machine drifts, so the stock stack is timed beside each round
             compare({"Stock stack, fp32": repeated(stock)}, 3, CALLS)
             compare({f"{title}, each, API": api}, 1, count, False)
-        compare({f"{title}, each, {name}": work for name, work in commands(studies, scratch).items()}, 1, count, False)
+        works = commands(studies, scratch)
+        launch = (
+            "-m",
+            "torch.distributed.run",
+            "--nproc_per_node",
+            torch.get_num_threads(),
+            "--master_addr",
+            "127.0.0.1",
+        )
+        launch += "--master_port", free_port(), "-m", "thyroid_us"
+        works["torchrun"] = partial(run_command, sys.executable, *launch, *works["CLI"].args[1:])
+        compare({f"{title}, each, {name}": work for name, work in works.items()}, 1, count, False)
 
 
 def label(data, scratch):
@@ -133,8 +139,7 @@ def label(data, scratch):
 
     studies = Path(shutil.copytree(stills(data, scratch, STILLS), scratch / "label"))
     shutil.copytree(cine(scratch, FRAMES), studies, dirs_exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     client, quiet = (
         MONAILabelClient(f"http://127.0.0.1:{port}", str(scratch)),
         dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL),
@@ -164,25 +169,6 @@ def label(data, scratch):
             compare({f"A cine of {FRAMES} frames, each, MONAI Label": partial(ask, "cine")}, 1, FRAMES, False)
         finally:
             server.terminate()
-
-
-def lists(data, scratch):
-    works = {
-        "`import` of BrEaST, 256 pictures": partial(
-            run_command, PROGRAM, "import", data / "breast", "--output", scratch / "list.json", "--overwrite"
-        )
-    }
-    settings = {
-        "dataset_dir": data,
-        "data_list": LISTS / "ddti_tg3k.json",
-        "output_dir": scratch / "scores",
-        "overwrite": True,
-    }
-    for name, root in BUNDLES.items():
-        works[f"`evaluating` of {name}, 141 pictures"] = partial(
-            run_command, *bundle_command("evaluating", root / "configs/evaluate.json", **settings)
-        )
-    compare(works, 1, warm_up=False)
 
 
 def time_steps(name, trainer, batch_size, steps):
@@ -228,32 +214,5 @@ def scale(data, scratch):
             compare({f"{title}, opening the page": partial(page.goto, (scratch / "out/report.html").as_uri())}, 3)
 
 
-def large_list(data, scratch):
-    """Few files under many patients: each item is still read and cached on its own."""
-    scan = make_phantom(np.random.default_rng(0), (0.2, 0.2), -13)
-    for name, plane in (("image.png", scan.pixels), ("label.png", scan.mask)):
-        Image.fromarray(plane).save(scratch / name)
-    items = [{"image": "image.png", "label": "label.png", "patient": number} for number in range(50_100)]
-    (scratch / "data_list.json").write_text(json.dumps({"training": items[100:], "validation": items[:100]}))
-    settings = {"dataset_dir": scratch, "output_dir": scratch / "run", "epochs": 1, "train#trainer#epoch_length": 50}
-    command = bundle_command("training", BUNDLES[SEGMENTATION] / "configs/train.json", **settings)
-    compare(
-        {"Reading 50,000 training images, 50 steps and a validation": partial(run_command, *command)}, 1, warm_up=False
-    )
-
-
-PARTS = {
-    part.__name__: part for part in (start_up, networks, peers, analysis, label, lists, training, scale, large_list)
-}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds ddti/, tg3k/, tn5000/ and breast/")
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}")
-    arguments = parser.parse_args()
-    print(
-        f"On {DEVICE} with {torch.get_num_threads()} threads\n\n| Work | Median (range) | Peak memory |\n|---|---|---|"
-    )
-    for name in arguments.parts or PARTS:
-        with tempfile.TemporaryDirectory() as folder:
-            PARTS[name](arguments.data.resolve(), Path(folder))
+    run_parts(__doc__, start_up, networks, peers, analysis, label, training, scale)

@@ -1,12 +1,17 @@
 """Time calls and commands, and print them as rows of a table."""
 
+import argparse
+import os
+import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import torch
+from ignite.engine import Events
 from monai.bundle import ConfigWorkflow
 
 PROGRAM = str(Path(sys.executable).with_name("thyroid-us"))
@@ -14,6 +19,18 @@ PROGRAM = str(Path(sys.executable).with_name("thyroid-us"))
 LAUNCHER = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+class FirstStep:
+    """A trainer's handler that ends the process there."""
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: os._exit(0))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def now():
@@ -55,3 +72,17 @@ def compare(works, rounds, each=1, warm_up=True):
             peaks[name] = peak if isinstance(peak, int) else None
     for name in works:
         row(name, times[name][warm_up:], peaks[name])
+
+
+def run_parts(description, *parts):
+    """Those that the command line names, each with a scratch folder."""
+    named, parser = {part.__name__: part for part in parts}, argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds the public sets")
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(named)}")
+    arguments, device = parser.parse_args(), "CUDA" if torch.cuda.is_available() else "the CPU"
+    print(
+        f"On {device} with {torch.get_num_threads()} threads\n\n| Work | Median (range) | Peak memory |\n|---|---|---|"
+    )
+    for name in arguments.parts or named:
+        with tempfile.TemporaryDirectory() as folder:
+            named[name](arguments.data.resolve(), Path(folder))
