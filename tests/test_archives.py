@@ -353,6 +353,18 @@ def test_what_was_acknowledged_survives_a_kill_and_late_files_join_their_study(a
     assert not re.search("PHANTOM|A&B", (tmp_path / "log").read_text())
 
 
+def test_studies_that_wait_are_analysed_and_sent_together(archive, scans, results, tmp_path):
+    port = free_port()
+    with listener(tmp_path, port, "--quiet", "600"):
+        assert storescu(port, *scans[ODD], *scans["C"]).returncode == 0
+    with listener(tmp_path, port, "--quiet", "0", "--send", archive.web) as said:
+        said("Already there: 0")
+    log = (tmp_path / "log").read_text()
+    assert log.count(": analysed") == 2 and log.count("Sent to") == 1
+    assert len(dates(tmp_path / "out")) == len(scans[ODD] + scans["C"])
+    assert len(results()) == len(list(tmp_path.glob("out/dicom/*/*")))
+
+
 @pytest.fixture
 def receiving(tmp_path, monkeypatch):
     @contextmanager

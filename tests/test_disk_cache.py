@@ -16,7 +16,17 @@ from thyroid_us.datasets.caching import SampleCache
 from thyroid_us.datasets.data_list import with_defaults
 from thyroid_us.datasets.disk_cache import DiskCache
 from thyroid_us.datasets.teacher import Teacher
-from thyroid_us.transforms import Fitd, KeepTargetsd, LoadScand, LoadTruthd, RandPickPaned, SplitPanesd, loading
+from thyroid_us.transforms import (
+    Fitd,
+    KeepTargetsd,
+    KeepViewsd,
+    LoadScand,
+    LoadTruthd,
+    NoduleViews,
+    RandPickPaned,
+    SplitPanesd,
+    loading,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +80,16 @@ def test_other_settings_and_foreign_steps_get_their_own_samples(items):
     for level in (1, 2):
         flattened = Lambdad("image", lambda image, level=level: 0 * image + level, track_meta=False)
         assert training(items, flattened)[3]["image"].unique().tolist() == [level]
+
+
+def test_both_panes_of_a_dual_display_come_back_in_order(tmp_path):
+    left, right = (np.roll(phantom(number).pixels, 30 * number, 0)[100:300, 150:400] for number in (1, 2))
+    Image.fromarray(np.hstack([left, 255 - right // 2])).save(path := tmp_path / "dual.png")
+    item = with_defaults({"image": str(path), "boxes": [[20, 20, 90, 60], [300, 20, 340, 100]], "positive": True})
+    steps = Compose([LoadScand(), LoadTruthd(), KeepViewsd(NoduleViews([32, 32], 0.07))])
+    expected = steps(item)
+    assert len(expected) == 2
+    torch.testing.assert_close(SampleCache([item], steps, path).cached(0), expected, rtol=0, atol=0)
 
 
 def test_a_run_outlives_a_deleted_or_damaged_cache(items, place, monkeypatch):

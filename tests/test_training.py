@@ -7,6 +7,7 @@ from monai.transforms import Compose
 from support import LOCATOR, OUTLINER, edited_list, every_item, own_copy, read, refused, run_bundle, train
 
 import thyroid_us
+from thyroid_us.bundles.pipeline import Pipeline
 from thyroid_us.datasets.caching import SampleCache
 from thyroid_us.datasets.phantom_studies import write_phantoms
 from thyroid_us.datasets.sampling import PatientSampler
@@ -130,3 +131,8 @@ def test_the_readmes_training_command_learns_phantoms(bundle, least, tmp_path):
     run_bundle(tmp_path / "run", "evaluating", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "scores")
     scores = read(tmp_path / "scores/summary.json")["scores"]
     assert {name: scores[name] for name in least if scores[name]["value"] < least[name]} == {}
+
+
+def test_a_run_predicts_without_the_mirror_image_if_it_was_validated_so(bundle, phantoms, tmp_path):
+    run = train(bundle, phantoms, tmp_path / "run", mirror=False, detector_fit=None)
+    assert Pipeline(run)["inferer"].mirror is False

@@ -29,7 +29,7 @@ from thyroid_us.transforms.dictionary import Stacked
 
 CHUNK = 32
 # Of an item's keys: those that name files, and those that change no sample.
-FILES, UNREAD = {"image", "label", "model_gland"}, {"number", "weight", "split", "source", "patient"}
+FILES, UNREAD = {"image", "label", "model_gland"}, {"number", "weight", "split", "patient"}
 
 
 class SampleCache(Dataset):
@@ -116,7 +116,7 @@ def _described(step: Any) -> str | None:
 
 
 def _facts(item: Item) -> Item:
-    """With each file's content in place of its folder."""
+    """With each file's content in place of its full path."""
     facts = {key: own for key, own in item.items() if key not in UNREAD}
     for key in facts.keys() & FILES:
         facts[key] = Path(item[key]).name, file_digest(Path(item[key]))
@@ -127,7 +127,8 @@ def _packed(panes: Any) -> bytes:
     """Empty unless they are tensors alone."""
     if not isinstance(panes, list) or any(type(own) is not torch.Tensor for pane in panes for own in pane.values()):
         return b""
-    return save({f"{n} {key}": own.contiguous() for n, pane in enumerate(panes) for key, own in pane.items()})
+    named = {f"{number} {key}": own for number, pane in enumerate(panes) for key, own in pane.items()}
+    return save({name: own.contiguous().clone() for name, own in named.items()})  # it refuses shared memory
 
 
 def _unpacked(packed: bytes) -> list[Sample]:

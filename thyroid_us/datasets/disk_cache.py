@@ -77,7 +77,7 @@ class DiskCache:
         if not self.folder.is_dir():
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             print(f"Prepared pictures are kept for later runs in {self.folder}, which may be deleted.")
-        found = [(own.stat(), own) for own in self.folder.glob("*.zst")]
+        found = [(own.stat(), own) for own in self.folder.glob("[0-9a-f]" * 64 + ".zst")]
         entries = [(status.st_mtime, max(BLOCK, status.st_size), entry) for status, entry in found]
         self._used = sum(size for _, size, _ in entries)
         return sorted(entries, reverse=True)
