@@ -55,3 +55,11 @@ def test_a_comparison_goes_on_where_it_stopped(phantoms, tmp_path):
     second = command(*call, "--folds", 2)
     assert second.output.count(" of 2\n") == 1 and table in second.output
     assert "was started with folds = 2" in command(*call, "--folds", 3).output
+
+
+def test_a_list_of_boxes_ranks_segmentations_by_box_dice():
+    def splits(*values):
+        return [{"box_dice": {"value": own, "images": 3, "patients": 2}} for own in values]
+
+    text = as_markdown(TABLES["segmentation"], {"sru": splits(0.5, 0.7), "dsru": splits(0.6, 0.8)}, 2)
+    assert "| Variant | box_dice |" in text and "-0.100 (-0.100 to -0.100)" in text

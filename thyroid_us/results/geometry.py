@@ -91,7 +91,8 @@ def components(mask: np.ndarray) -> list[np.ndarray]:
     if len(borders) < 2:  # most masks have one part, and labelling is slow
         return [marked > 0] if np.count_nonzero(marked) >= mask.size / 10_000 else []
     near = Box.around(marked).slices
-    count, labels = cv2.connectedComponents(marked[near])
+    count, labelled = cv2.connectedComponents(marked[near])
+    labels = np.asarray(labelled, np.int32)
     # Counting part by part is quicker for a few, and would be quadratic for many.
     areas = np.bincount(labels.ravel()) if count > 8 else [np.count_nonzero(labels == own) for own in range(count)]
     kept = sorted((own for own in range(1, count) if areas[own] >= mask.size / 10_000), key=lambda own: -areas[own])
