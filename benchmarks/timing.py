@@ -17,7 +17,7 @@ from monai.bundle import ConfigWorkflow
 PROGRAM = str(Path(sys.executable).with_name("thyroid-us"))
 # A child's peak starts at its parent's size, so a small process goes between.
 LAUNCHER = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+assert subprocess.call(sys.argv[2:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) == int(sys.argv[1])
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
@@ -39,9 +39,11 @@ def now():
     return time.perf_counter()
 
 
-def run_command(*arguments):
+def run_command(*arguments, status=0):
     """Return its peak memory in bytes."""
-    return 1024 * int(subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *map(str, arguments)]))
+    return 1024 * int(
+        subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, str(status), *map(str, arguments)])
+    )
 
 
 def bundle_command(action, config, **settings):

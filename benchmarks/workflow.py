@@ -41,11 +41,10 @@ def phantom(seed=0, spacing=(0.1, 0.1)):
 
 def importing(data, scratch):
     options = "--output", scratch / "list.json", "--overwrite"
-    sets = {"BrEaST, 256 pictures": data / "breast", "TN5000, 4,281 pictures": data / "tn5000"}
-    works = {
-        f"`import` of {name}": partial(run_command, PROGRAM, "import", own, *options) for name, own in sets.items()
-    }
-    compare(works, 1, warm_up=False)
+    # One of TN5000's pictures has not the size that it was annotated at.
+    for name, count, status in (("breast", 256, 0), ("tn5000", 4284, 1)):
+        work = partial(run_command, PROGRAM, "import", data / name, *options, status=status)
+        compare({f"`import` of {name}, {count:,} pictures": work}, 1, warm_up=False)
 
 
 def evaluating(data, scratch):
