@@ -1,4 +1,4 @@
-"""The papers' comparisons on TN5000, cut down to two hours on one core.
+"""The papers' comparisons on TN5000, cut down to a few hours on one core.
 
 python benchmarks/comparing.py DATA OUTPUT [TABLE ...]
 """
