@@ -30,10 +30,8 @@ OUTLINER, LOCATOR, BOTH = map(shipped, (SEGMENTATION, DIAGNOSIS, JOINED))
 ROLE = {OUTLINER: "segmentation", LOCATOR: "diagnosis"}
 PATHOLOGY = {"suspicious": "malignant", "not suspicious": "benign"}
 CONFIGS = {"training": "train.json", "evaluating": "evaluate.json", "inference": "inference.json"}
-QUICK = {
-    OUTLINER: {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4},
-    LOCATOR: {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4, "rating_size": [48, 48]},
-}
+BRIEF = {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4, "detector_fit#copies": 1}
+QUICK = {OUTLINER: BRIEF, LOCATOR: BRIEF | {"rating_size": [48, 48]}}
 
 
 def run_bundle(bundle, action, overlays=(), **settings):

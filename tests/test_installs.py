@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -57,12 +58,13 @@ def test_a_new_user_gets_from_a_hospitals_folder_to_reports_that_say_malignant(r
 
     programs, folders = installed("wheel", repository, tmp_path)
     run("thyroid-us", "import", data / "breast", "--output", "list.json")
-    bundle, lists = (
-        ["python", "-m", "monai.bundle", "run"],
-        ["--dataset_dir", data / "breast", "--data_list", "list.json"],
-    )
+    listed = read(tmp_path / "list.json")
+    fewer = {split: listed[split][::4] for split in ("training", "validation")}
+    (tmp_path / "list.json").write_text(json.dumps(listed | fewer))
+    bundle = ["python", "-m", "monai.bundle", "run"]
+    lists = ["--dataset_dir", data / "breast", "--data_list", "list.json"]
     for folder, name in zip(folders, ("outliner", "rater"), strict=True):
-        quick = ["--start_from", "shipped", "--epochs", "2"]
+        quick = ["--start_from", "shipped", "--epochs", "1", "--detector_fit#copies", "1"]
         run(*bundle, "training", "--config_file", f"{folder}/configs/train.json", *lists, "--output_dir", name, *quick)
         run(
             *bundle,
@@ -74,7 +76,7 @@ def test_a_new_user_gets_from_a_hospitals_folder_to_reports_that_say_malignant(r
             f"{name}/scores",
         )
         assert read(tmp_path / name / "scores/summary.json")["scores"]["box_dice"]["value"] > 0.4
-    tested = [data / "breast" / item["image"] for item in read(tmp_path / "list.json")["test"]]
+    tested = [data / "breast" / item["image"] for item in listed["test"]]
     run("thyroid-us", "analyze", *tested, "--output", "out", "--segmentation", "outliner", "--diagnosis", "rater")
     assert ",malignant," in (tmp_path / "out/nodules.csv").read_text()
     assert "“malignant”" in (tmp_path / "out/report.html").read_text()

@@ -17,6 +17,7 @@ from custom_nets.features import encoder_layers
 from custom_nets.out_of_distribution import SHRINKAGE, Gaussian
 from thyroid_us.analysis.analyzer import loaded_analyzer
 from thyroid_us.datasets.data_list import SPLITS, write_data_list
+from thyroid_us.training.detector_fit import DetectorFit
 from thyroid_us.transforms import Fitting
 from thyroid_us.transforms.outliers import fanned
 
@@ -76,7 +77,8 @@ def test_a_run_knows_its_own_data_where_the_shipped_weights_do_not(bundle, tmp_p
             {"image": f"{number}.png", "label": f"{number}m.png", "patient": number}
         )
     write_data_list(tmp_path / "data_list.json", splits)
-    run, unseen = train(bundle, tmp_path, tmp_path / "run"), [tmp_path / item["image"] for item in splits["test"]]
+    run = train(bundle, tmp_path, tmp_path / "run", **{"detector_fit#copies": DetectorFit.copies})
+    unseen = [tmp_path / item["image"] for item in splits["test"]]
     assert [image.assessed for image in thyroid_us.analyze(unseen, **{ROLE[bundle]: run}).images] == [True, True]
     assert [image.assessed for image in thyroid_us.analyze(unseen).images] == [False, False]
 

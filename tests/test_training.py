@@ -124,10 +124,12 @@ def test_diagnoses_that_cannot_be_learned_stop_before_training(phantoms, tmp_pat
     ],
     ids=["segmentation", "detect_classify"],
 )
-def test_the_readmes_training_command_learns_phantoms(bundle, least, tmp_path):
+def test_training_from_imagenet_weights_learns_phantoms(bundle, least, tmp_path):
     write_phantoms(tmp_path / "phantoms", patients=40)
-    epochs = {"epochs": 30} | ({"crop_epochs": 6, "whole_epochs": 2, "joint_epochs": 2} if bundle == LOCATOR else {})
-    run_bundle(bundle, "training", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "run", **epochs)
+    short = {"epochs": 12, "image_size": (96, 96), "batch_size": 8, "detector_fit#copies": 1}
+    if bundle == LOCATOR:
+        short |= {"rating_size": [64, 64], "crop_epochs": 6, "whole_epochs": 2, "joint_epochs": 2}
+    run_bundle(bundle, "training", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "run", **short)
     run_bundle(tmp_path / "run", "evaluating", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "scores")
     scores = read(tmp_path / "scores/summary.json")["scores"]
     assert {name: scores[name] for name in least if scores[name]["value"] < least[name]} == {}

@@ -23,7 +23,6 @@ from thyroid_us.transforms.soft_labels import plain
 MOST_FRAMES = 400
 VARIED_PANES = 400
 OUTLIER_PANES = 160
-MOST_PASSES = 6
 BATCH = 8
 PARTS = 4
 # Analysis runs in another precision. A barely trained network's features may vary less than that does.
@@ -41,7 +40,7 @@ class DetectorFit:
     """``phantoms`` generated pictures count as known too. ``inferer`` sets the precision.
 
     The detector reads the named ``layers``; by default the network's ``feature_layers``, or else its encoder's.
-    ``caution`` has a value for each of ``OUTLIERS``.
+    ``caution`` has a value for each of ``OUTLIERS``. A pane is copied at most ``copies`` times for each kind of change.
     """
 
     data: DataList
@@ -50,6 +49,7 @@ class DetectorFit:
     phantoms: int = 0
     layers: Sequence[str] | None = None
     caution: Sequence[float] = CAUTION
+    copies: int = 6
 
     @torch.no_grad()
     def __call__(self, network: nn.Module) -> tuple[OutOfDistributionDetector, list[str]]:
@@ -74,8 +74,7 @@ class DetectorFit:
             return exact + ROUNDING * exact.abs().mean() * torch.randn_like(exact)
 
         def drawn(count: int) -> Tensor:
-            passes = min(MOST_PASSES, math.ceil(count / len(panes)))
-            return torch.randperm(len(panes)).repeat(passes)[:count]
+            return torch.randperm(len(panes)).repeat(self.copies)[:count]
 
         vary, own, varied = (move, ChangeScanner(), DrawMarks(0.3)), torch.arange(len(panes)), drawn(VARIED_PANES)
         known = torch.cat([embedded(own), embedded(varied, *vary)])
