@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Small networks share cores badly, so each core takes test files of its own.
 # httpcore2 overflows on a time-out of over 24 days, which a machine behind a slow mirror may have set.
-PYTEST := HF_HUB_ETAG_TIMEOUT=86400 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := HF_HUB_ETAG_TIMEOUT=86400 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: bench demo label test test-all lint
 

@@ -7,6 +7,13 @@ from support import LOCATOR, OUTLINER, browsing, running_orthanc, train
 
 from thyroid_us.datasets.phantom_studies import write_phantoms
 
+LONGEST = {"test_bundles", "test_comparison", "test_installs", "test_model_cards", "test_training"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no core is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
