@@ -12,7 +12,6 @@ from thyroid_us.datasets.data_list import SPLITS, DataList, write_data_list
 DATA_LIST = Path(__file__).parents[1] / "data_lists/tn5000.json"
 EVERY, FOLDS, EPOCHS, MUON = 4, 5, 3, "thyroid_us.training.muon.Muon"
 SHORT = {"epochs": EPOCHS, "val_interval": EPOCHS, "keep": "last", "mirror": False, "detector_fit": None}
-SMALL = {"image_size": [96, 96], "batch_size": 16, "learning_rate": 0.0015, "optimizer#_target_": MUON}
 SETTINGS = {
     "classifier": {
         "stages": ["joint"],
@@ -21,8 +20,21 @@ SETTINGS = {
         "classify#optimizer#_target_": MUON,
         "classify#rates#joint": {"trunk": 0.0015, "new": 0.001},
     },
-    "locator": SMALL | {"teacher": False, "frozen": ["trunk.layers.conv1", "trunk.layers.bn1"]},
-    "segmentation": SMALL | {"frozen": ["stem"]},
+    "locator": {
+        "image_size": [96, 96],
+        "batch_size": 8,
+        "teacher": False,
+        "frozen": ["trunk.layers.conv1", "trunk.layers.bn1"],
+        "network_def#locator#hard_negatives": 0.0,  # as in the paper
+        "network_def#locator#trunk#style_mixing": 0.0,
+    },
+    "segmentation": {
+        "image_size": [96, 96],
+        "batch_size": 16,
+        "learning_rate": 0.0015,
+        "optimizer#_target_": MUON,
+        "frozen": ["stem"],
+    },
 }
 # Differences are to the last variant.
 ORDERS = {
