@@ -30,8 +30,10 @@ OUTLINER, LOCATOR, BOTH = map(shipped, (SEGMENTATION, DIAGNOSIS, JOINED))
 ROLE = {OUTLINER: "segmentation", LOCATOR: "diagnosis"}
 PATHOLOGY = {"suspicious": "malignant", "not suspicious": "benign"}
 CONFIGS = {"training": "train.json", "evaluating": "evaluate.json", "inference": "inference.json"}
-BRIEF = {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4, "detector_fit#copies": 1}
-QUICK = {OUTLINER: BRIEF, LOCATOR: BRIEF | {"rating_size": [48, 48]}}
+BRIEF = {"pretrained": False, "epochs": 1, "image_size": (64, 64), "batch_size": 4}
+# With all its copies, the detector would take longer to fit than such a run takes to train.
+FEW_COPIES = {"detector_fit#copies": 1}
+QUICK = {OUTLINER: BRIEF | FEW_COPIES, LOCATOR: BRIEF | FEW_COPIES | {"rating_size": [48, 48]}}
 
 
 def run_bundle(bundle, action, overlays=(), **settings):

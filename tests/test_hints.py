@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import OUTLINER, phantom, read, refused, saved, train
+from support import BRIEF, OUTLINER, phantom, read, refused, run_bundle, saved
 
 import thyroid_us
 from thyroid_us.datasets.phantom_studies import as_dicom, on_screen
@@ -142,7 +142,8 @@ def test_drawn_hints_and_targets_move_with_the_picture():
 
 
 def test_a_run_of_the_hinted_config_outlines(phantoms, still, tmp_path):
-    run = train(OUTLINER, phantoms, tmp_path, overlays=["hinted.json"], start_from="shipped", image_size=(96, 96))
+    run, settings = tmp_path, BRIEF | {"start_from": "shipped", "image_size": (96, 96)}
+    run_bundle(OUTLINER, "training", ["hinted.json"], dataset_dir=phantoms, output_dir=run, **settings)
     assert read(run / "configs/metadata.json")["image_size"] == [96, 96]
     own, shipped = (thyroid_us.outline(still, BOX, hinted=hinted).mask == 2 for hinted in (run, None))
     assert dice(own, NODULE) > 0.85 and (own != shipped).any()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from monai.bundle import ConfigParser
 from PIL import Image
-from support import LOCATOR, OUTLINER, QUICK, read, refused, run_bundle, train
+from support import BRIEF, LOCATOR, OUTLINER, read, refused, run_bundle, train
 
 import thyroid_us
 from thyroid_us.bundles.migration import kept_from
@@ -40,7 +40,7 @@ def test_a_released_config_trains_and_takes_options(released, phantoms, study, t
     with refused("unknown setting 'mirrror'"):
         run_bundle(copy, "inference", dataset_dir=study, output_dir=tmp_path / "typo", mirrror=False)
     lists = {"dataset_dir": phantoms, "data_list": None, "output_dir": tmp_path / "run"}
-    run_bundle(copy, "training", **lists, **QUICK[OUTLINER])
+    run_bundle(copy, "training", **lists, **BRIEF)
     assert thyroid_us.analyze(study, segmentation=tmp_path / "run").images[0].assessed
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from monai.transforms import Compose
-from support import LOCATOR, OUTLINER, edited_list, every_item, own_copy, read, refused, run_bundle, train
+from support import FEW_COPIES, LOCATOR, OUTLINER, edited_list, every_item, own_copy, read, refused, run_bundle, train
 
 import thyroid_us
 from thyroid_us.bundles.pipeline import Pipeline
@@ -126,7 +126,7 @@ def test_diagnoses_that_cannot_be_learned_stop_before_training(phantoms, tmp_pat
 )
 def test_training_from_imagenet_weights_learns_phantoms(bundle, least, tmp_path):
     write_phantoms(tmp_path / "phantoms", patients=40)
-    short = {"epochs": 12, "image_size": (96, 96), "batch_size": 8, "detector_fit#copies": 1}
+    short = {"epochs": 12, "image_size": (96, 96), "batch_size": 8} | FEW_COPIES
     if bundle == LOCATOR:
         short |= {"rating_size": [64, 64], "crop_epochs": 6, "whole_epochs": 2, "joint_epochs": 2}
     run_bundle(bundle, "training", dataset_dir=tmp_path / "phantoms", output_dir=tmp_path / "run", **short)
