@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -54,7 +55,22 @@ def out(analysed, tmp_path):
 def sign(page):
     page.get_by_label("Your name").fill("A. Reader")
     page.get_by_role("button", name="Sign", exact=True).click()
-    expect(page.locator("#study > header")).to_contain_text("Verified by A. Reader")
+    expect(page.locator("#study > header")).to_contain_text("Verified by A. Reader", timeout=20_000)
+
+
+def test_a_signature_shows_once_its_files_are_written_and_is_not_taken_for_anothers(page, out, monkeypatch):
+    written = threading.Event()
+    monkeypatch.setattr("thyroid_us.review.exporter.export", lambda *arguments: written.wait(60))
+    with reviewing(out) as url:
+        page.goto(url)
+        page.get_by_label("Your name").fill("A. Reader")
+        page.get_by_role("button", name="Sign", exact=True).click()
+        for _ in range(3):
+            page.wait_for_event("request", lambda request: request.url.endswith("/stamp"))
+        meanwhile = page.locator("body").inner_text()
+        written.set()
+        assert "Verified by" not in meanwhile and "elsewhere" not in meanwhile and "Signing…" in meanwhile
+        expect(page.locator("#study > header")).to_contain_text("Verified by A. Reader")
 
 
 def test_a_study_is_corrected_scored_and_signed(out):

@@ -84,6 +84,9 @@ async function settle(own, mine) {
 async function sign(own) {
   await own.saving;
   if (isUnsaved(own)) return sayWhetherSaved();
+  if (own.signing) return;
+  own.signing = true;
+  say("Signing…");
   try {
     Object.assign(own.study, await ask(`studies/${own.study.id}/signature`, "PUT", { version: own.study.version, reader }));
     remembered("localStorage", "reader", reader);
@@ -92,6 +95,8 @@ async function sign(own) {
   } catch (error) {
     if (error.conflict) await route();
     say(`Not signed: ${error.message}.`);
+  } finally {
+    own.signing = false;
   }
 }
 
@@ -102,7 +107,7 @@ async function poll() {
   if (now.fault) say(`The folder's files are not up to date: ${now.fault}.`, ["Check again", sayWhetherSaved]);
   if (now.stamp === stamp || backend.unsaved() || byId("calibration").open || document.querySelector(".picture:active, .stage:active")) return;
   const studies = await backend.overview();
-  if (backend.unsaved()) return;
+  if (backend.unsaved() || session?.signing) return; // a signature is stored before its files are, and its answer comes after
   stamp = now.stamp;
   const isBehind = session && studies.find((own) => own.id === session.study.id).version > session.study.version;
   if (session && studies.length > 1) history.replaceState(null, "", `#study=${session.study.id + 1}`);
